@@ -1,0 +1,6 @@
+package mem
+
+import "sync/atomic"
+
+// Publish stores v after every earlier store.
+func Publish(word *atomic.Uint64, v uint64) { word.Store(v) }

@@ -1,0 +1,53 @@
+package verbs
+
+// An Op is a kind of work request or completion.
+type Op uint8
+
+// The first four are posted; all appear in completions.
+const (
+	OpSend     Op = iota // into the peer's next receive
+	OpWrite              // into the peer's memory, without telling it
+	OpWriteImm           // a write that also completes the peer's next receive, as OpRecvImm
+	OpRead               // from the peer's memory, into one segment
+	OpRecv               // a send has arrived
+	OpRecvImm            // a write has arrived whole; the receive's buffer is untouched
+	OpEvent              // no request: the queue pair or the device has failed
+)
+
+// Work is a request for the send queue. A write of no bytes needs no Remote;
+// on a fabric, its completion shows that the peer can be reached.
+type Work struct {
+	ID     WorkID
+	Op     Op
+	Signal bool // complete in Poll; a failed request may do so regardless
+	Inline bool // the bytes are copied during Post; for sends and writes up to Granted.Inline
+	Imm    uint32
+	Local  []Segment
+	Remote Remote
+}
+
+// A Receive is a buffer for one incoming send.
+type Receive struct {
+	ID     WorkID
+	Buffer Segment
+}
+
+// A WorkID is the caller's name for a request. It is below 1<<63.
+type WorkID uint64
+
+// A QPTag is the caller's name for a queue pair.
+type QPTag uint32
+
+// EveryQP tags an OpEvent that ends the whole device.
+const EveryQP = ^QPTag(0)
+
+// A Completion reports a finished request. For a send or a write it means only
+// that the local buffer is free again.
+type Completion struct {
+	ID    WorkID
+	QP    QPTag
+	Op    Op     // of a failed request: OpRecv for any receive, otherwise OpSend or its own
+	Imm   uint32 // of OpRecvImm
+	Bytes int    // of OpRecv
+	Err   error  // names the status and its likely cause
+}
