@@ -1,0 +1,165 @@
+package reach
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	silenceLimit = 10 * time.Second
+	acceptPause  = 100 * time.Millisecond // after accepting has failed
+)
+
+// A Policy says whom a Gate lets in. Its functions are called from many
+// goroutines, and must return once the context that they are given ends.
+type Policy struct {
+	Version uint32
+	Log     zerolog.Logger
+
+	// Screen, if set, may refuse a connection before anything is read from it.
+	Screen func(net.Conn) error
+
+	// Secret returns what a dialler with this claim has to know.
+	Secret func(Claim) (Secret, bool)
+
+	// Admit takes over a proven connection.
+	Admit func(context.Context, net.Conn, Claim)
+
+	// Report hears of a dialler that was turned away for a reason that the user
+	// must put right: a *VersionError, or a lack of descriptors.
+	Report func(error)
+}
+
+// A Gate accepts connections and lets in those that prove themselves.
+type Gate struct {
+	policy   Policy
+	listener net.Listener
+	lobby    *lobby
+	spare    *os.File // given up to tell a dialler that descriptors have run out
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+}
+
+// NewGate takes over listener, and closes it even on failure.
+func NewGate(listener net.Listener, policy Policy) (*Gate, error) {
+	g := &Gate{policy: policy, listener: listener, lobby: newLobby()}
+	if err := g.reserve(); err != nil {
+		listener.Close()
+		return nil, NameLimit(err)
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	g.workers.Go(func() { g.serve(ctx) })
+	return g, nil
+}
+
+// Close closes the listener and the connections that have not been admitted.
+func (g *Gate) Close() error {
+	g.stop()
+	err := g.listener.Close()
+	g.workers.Wait()
+	return err
+}
+
+func (g *Gate) reserve() error {
+	if g.spare != nil {
+		return nil
+	}
+	fd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err == nil {
+		g.spare = os.NewFile(uintptr(fd), "spare")
+	}
+	return err
+}
+
+func (g *Gate) release() {
+	if g.spare != nil {
+		g.spare.Close()
+		g.spare = nil
+	}
+}
+
+func (g *Gate) serve(ctx context.Context) {
+	defer g.release()
+	for failing := false; ctx.Err() == nil; {
+		g.lobby.shrink(ctx, lobbySize-1)
+		conn, err := g.listener.Accept()
+		switch {
+		case err == nil:
+			failing = false
+			g.receive(ctx, conn)
+		case outOfDescriptors(err) && g.spare != nil:
+			g.release()
+		case outOfDescriptors(err) && g.lobby.size() > 0:
+			g.lobby.shrink(ctx, g.lobby.size()-1)
+		default:
+			if outOfDescriptors(err) && !failing {
+				g.policy.Report(NameLimit(err))
+				failing = true
+			}
+			_ = Pause(ctx, acceptPause) // the loop sees the end of ctx
+		}
+	}
+}
+
+// receive starts a handshake, unless conn has taken the last descriptor.
+func (g *Gate) receive(ctx context.Context, conn net.Conn) {
+	err := g.reserve()
+	for err != nil && g.lobby.size() > 0 && ctx.Err() == nil {
+		g.lobby.shrink(ctx, g.lobby.size()-1)
+		err = g.reserve()
+	}
+	if err != nil {
+		_ = card{Step: full, Limit: descriptorLimit()}.write(conn) // the dialler may have left
+		conn.Close()
+		g.policy.Report(fmt.Errorf("accept a connection: %w", NameLimit(err)))
+		return
+	}
+	g.lobby.enter(conn)
+	g.workers.Go(func() {
+		h := handshake{version: g.policy.Version}
+		err := converse(ctx, conn, func(io.ReadWriter) error { return g.examine(conn, &h) })
+		if err == nil {
+			g.policy.Admit(ctx, conn, h.Claim)
+			return
+		}
+		g.lobby.leave(conn)
+		if _, mismatch := errors.AsType[*VersionError](err); mismatch {
+			g.policy.Report(err)
+		}
+		g.policy.Log.Debug().Err(err).Stringer("from", conn.RemoteAddr()).Msg("dropped an unproven connection")
+	})
+}
+
+// examine is the listener's side of the handshake. A dialler that it drops for
+// silence, its own or this process's, dials again.
+func (g *Gate) examine(conn net.Conn, h *handshake) error {
+	if g.policy.Screen != nil {
+		if err := g.policy.Screen(conn); err != nil {
+			return err
+		}
+	}
+	if err := conn.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
+		return err
+	}
+	if err := h.answer(conn, g.policy.Secret); err != nil {
+		return err
+	}
+	g.lobby.vouch(conn)
+	if err := h.expect(conn, commit); err != nil {
+		return err
+	}
+	if !g.lobby.leave(conn) {
+		return net.ErrClosed
+	}
+	return errors.Join(conn.SetReadDeadline(time.Time{}), h.send(conn, welcome))
+}
