@@ -21,6 +21,7 @@ const slurmTasks = "SLURM_STEP_NUM_TASKS"
 var launchers = []launcher{
 	{"PMI_FD", joinByDescriptor},
 	{"PMI_PORT", joinByPort},
+	{"PMIX_NAMESPACE", joinByPMIx},
 	{slurmTasks, refuseBareSrun},
 }
 

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -32,22 +33,19 @@ type member struct {
 
 func (m *member) Publish(_ context.Context, key string, value []byte) error {
 	if !m.board.Put(jobKey(m.rank, key), string(value)) {
-		return fmt.Errorf("publish %q: rank %d has published it already", key, m.rank)
+		return publishError(key, errors.New("published already"))
 	}
 	return nil
 }
 
 func (m *member) Barrier(ctx context.Context) error {
-	if err := m.board.Barrier(ctx); err != nil {
-		return fmt.Errorf("wait for all %d ranks: %w", m.size, err)
-	}
-	return nil
+	return barrierError(m.size, m.board.Barrier(ctx))
 }
 
 func (m *member) Lookup(_ context.Context, rank int, key string) ([]byte, error) {
 	value, ok := m.board.Get(jobKey(rank, key))
 	if !ok {
-		return nil, fmt.Errorf("look up %q of rank %d: not published", key, rank)
+		return nil, lookupError(rank, key, errors.New("not published"))
 	}
 	return []byte(value), nil
 }

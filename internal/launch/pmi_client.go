@@ -23,20 +23,14 @@ const (
 	// Each piece starts with one of these marks.
 	morePieces, lastPiece = "+", "."
 
-	farewellTimeout = 10 * time.Second
-	barrierReply    = "barrier_out"
+	barrierReply = "barrier_out"
 )
-
-var errClosed = errors.New("this rank has left the job")
 
 // A pmiClient is an Exchange over PMI-1.
 type pmiClient struct {
 	identity
+	lifetime
 	store string // the launcher's name for the job's values
-
-	open      context.Context // ends when Close begins
-	interrupt context.CancelFunc
-	closeOnce sync.Once
 
 	mu     sync.Mutex // held from a request to its reply
 	conn   net.Conn
@@ -45,9 +39,7 @@ type pmiClient struct {
 }
 
 func newPMIClient(conn net.Conn) *pmiClient {
-	c := &pmiClient{conn: conn, reader: bufio.NewReaderSize(conn, pmi.MaxLine)}
-	c.open, c.interrupt = context.WithCancel(context.Background())
-	return c
+	return &pmiClient{lifetime: newLifetime(), conn: conn, reader: bufio.NewReaderSize(conn, pmi.MaxLine)}
 }
 
 func (c *pmiClient) address(rank int, key string, piece int) string {
@@ -62,7 +54,7 @@ func (c *pmiClient) Publish(ctx context.Context, key string, value []byte) error
 			mark = lastPiece
 		}
 		if _, err := c.call(ctx, "cmd=put "+c.address(c.rank, key, piece)+" value="+mark+text[:n], "put_result"); err != nil {
-			return fmt.Errorf("publish %q through the launcher: %w", key, err)
+			return publishError(key, err)
 		}
 		text = text[n:]
 	}
@@ -70,10 +62,8 @@ func (c *pmiClient) Publish(ctx context.Context, key string, value []byte) error
 }
 
 func (c *pmiClient) Barrier(ctx context.Context) error {
-	if _, err := c.call(ctx, "cmd=barrier_in", barrierReply); err != nil {
-		return fmt.Errorf("wait for all %d ranks at the launcher's barrier: %w", c.size, err)
-	}
-	return nil
+	_, err := c.call(ctx, "cmd=barrier_in", barrierReply)
+	return barrierError(c.size, err)
 }
 
 func (c *pmiClient) Lookup(ctx context.Context, rank int, key string) ([]byte, error) {
@@ -81,42 +71,37 @@ func (c *pmiClient) Lookup(ctx context.Context, rank int, key string) ([]byte, e
 	for piece := 0; ; piece++ {
 		reply, err := c.call(ctx, "cmd=get "+c.address(rank, key, piece), "get_result")
 		if err != nil {
-			return nil, fmt.Errorf("look up %q of rank %d through the launcher: %w", key, rank, err)
+			return nil, lookupError(rank, key, err)
 		}
 		rest, more := strings.CutPrefix(reply["value"], morePieces)
 		text.WriteString(strings.TrimPrefix(rest, lastPiece))
 		if !more {
-			return base64.RawURLEncoding.DecodeString(text.String())
+			value, err := base64.RawURLEncoding.DecodeString(text.String())
+			return value, lookupError(rank, key, err)
 		}
 	}
 }
 
-func (c *pmiClient) Close() (err error) {
-	c.closeOnce.Do(func() {
-		c.interrupt()
+func (c *pmiClient) Close() error {
+	return c.end(func(ctx context.Context) error {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		defer c.conn.Close()
 		if c.owed == barrierReply {
-			return // the launcher hears nothing more until the other ranks arrive
+			return nil // the launcher hears nothing more until the other ranks arrive
 		}
-		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
-		defer cancel()
-		if _, err = c.roundTrip(ctx, "cmd=finalize", "finalize_ack"); err != nil {
-			err = fmt.Errorf("leave the launcher's job: %w", err)
-		}
+		_, err := c.roundTrip(ctx, "cmd=finalize", "finalize_ack")
+		return err
 	})
-	return err
 }
 
 // call sends a request and returns its reply, unless ctx or Close comes first.
 func (c *pmiClient) call(ctx context.Context, request, want string) (pmi.Message, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(c.open, func() { cancel(errClosed) })()
+	ctx, cancel := c.bound(ctx)
+	defer cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.open.Err() != nil {
+	if c.ended() {
 		return nil, errClosed
 	}
 	return c.roundTrip(ctx, request, want)

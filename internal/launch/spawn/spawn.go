@@ -32,7 +32,7 @@ type Job struct {
 	Args    []string
 	Env     []string // NAME=value, on top of this process's environment
 
-	Stdin          io.Reader // read by rank 0; the others get an empty input
+	Stdin          io.Reader // read by rank 0 alone; unless it is a file, it must come to an end
 	Stdout, Stderr io.Writer // get whole lines, one write at a time; nil discards
 
 	KeepGoing      bool // a failed rank does not end the others
