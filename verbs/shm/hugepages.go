@@ -1,0 +1,114 @@
+package shm
+
+import (
+	"os"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gobtl/gobtl/internal/mem"
+)
+
+// process_vm_readv and process_vm_writev pin each page that they copy, and run
+// about twice as fast on huge pages. So memory that keeps carrying messages is
+// collapsed into them, which changes neither its address nor its contents.
+const (
+	hugePageBits = 21
+	hugePage     = 1 << hugePageBits
+
+	collapseAfter    = 8 << 20      // bytes that a region carries first
+	collapsesPerCall = 4            // bounds the delay to one message
+	collapseTries    = 3            // the kernel refuses while a peer is copying the region
+	slightGrowth     = hugePage / 8 // any collapse may add this much to the process
+	growthBudget     = 8 << 20      // what all others may add together
+)
+
+// A tally is the traffic of one huge page's worth of addresses, a region:
+//
+//	63     28 27   25 24     0
+//	| region | tries | bytes |
+type tally uint64
+
+const (
+	triesShift  = 25
+	regionShift = 28
+	settled     = 1<<(regionShift-triesShift) - 1 // as tries: collapsed, or given up on
+)
+
+func newTally(region uintptr, tries, bytes int) tally {
+	return tally(region)<<regionShift | tally(tries)<<triesShift | tally(bytes)
+}
+
+func (t tally) region() uintptr { return uintptr(t >> regionShift) }
+func (t tally) tries() int      { return int(t>>triesShift) & settled }
+func (t tally) bytes() int      { return int(t & (1<<triesShift - 1)) }
+
+var (
+	tallies [512]atomic.Uint64 // by region number; a newcomer takes the place of another
+	grown   atomic.Int64       // bytes of growthBudget spent
+)
+
+// noteTraffic counts buf as carried once more, and collapses the regions that this makes busy.
+func noteTraffic(buf []byte) {
+	at, collapses := mem.Address(buf), 0
+	for end := at + uintptr(len(buf)); at < end && collapses < collapsesPerCall; {
+		region := at >> hugePageBits
+		n := int(min(end, (region+1)<<hugePageBits) - at)
+		at += uintptr(n)
+
+		slot := &tallies[region%uintptr(len(tallies))]
+		old := tally(slot.Load())
+		now := old
+		if old.region() != region {
+			now = newTally(region, 0, 0)
+		}
+		switch {
+		case now.tries() == settled:
+		case now.bytes()+n < collapseAfter:
+			slot.CompareAndSwap(uint64(old), uint64(now)+uint64(n)) // a lost count does no harm
+		case slot.CompareAndSwap(uint64(old), uint64(newTally(region, settled, 0))):
+			collapses++
+			if busy := collapse(region<<hugePageBits, n == hugePage); busy && now.tries()+1 < collapseTries {
+				slot.Store(uint64(newTally(region, now.tries()+1, 0)))
+			}
+		}
+	}
+}
+
+// collapse asks for a huge page at start, unless that would noticeably grow the
+// process. It reports whether the kernel may agree another time.
+func collapse(start uintptr, covered bool) (busy bool) {
+	var cost int64
+	if !covered {
+		absent, ok := absentBytes(start)
+		if !ok {
+			return false
+		}
+		if absent > slightGrowth {
+			cost = int64(absent)
+		}
+	}
+	if cost > 0 && grown.Add(cost) > growthBudget {
+		grown.Add(-cost)
+		return false
+	}
+	_, _, errno := unix.Syscall(unix.SYS_MADVISE, start, hugePage, unix.MADV_COLLAPSE)
+	if errno != 0 {
+		grown.Add(-cost)
+	}
+	return errno == unix.EAGAIN
+}
+
+// absentBytes measures the part of a region that is not in memory. It fails unless all of it is mapped.
+func absentBytes(start uintptr) (n int, ok bool) {
+	var resident [hugePage / 4096]byte
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE, start, hugePage, uintptr(unsafe.Pointer(&resident)))
+	pageSize := os.Getpagesize()
+	for _, page := range resident[:hugePage/pageSize] {
+		if page&1 == 0 {
+			n += pageSize
+		}
+	}
+	return n, errno == 0
+}
