@@ -49,15 +49,21 @@ type kind[T any] struct {
 // errInvalid is a parser's error when the list of valid values says it all.
 var errInvalid = errors.New("not valid")
 
+// check parses text, and on failure says what is valid.
+func (k kind[T]) check(text string) (T, error) {
+	value, err := k.parse(text)
+	if err != nil {
+		err = fmt.Errorf("%w; use %s", err, k.valid)
+	}
+	return value, err
+}
+
 func (k kind[T]) key(name, fallback string, field func(*Settings) *T, help string) Key {
 	return Key{
 		Name: name, Default: fallback, Valid: k.valid, Help: help,
 		parse: func(text string) (setter, error) {
-			value, err := k.parse(text)
-			if err != nil {
-				return nil, fmt.Errorf("%w; use %s", err, k.valid)
-			}
-			return func(s *Settings) { *field(s) = value }, nil
+			value, err := k.check(text)
+			return func(s *Settings) { *field(s) = value }, err
 		},
 		read: func(s *Settings) Value {
 			value := Value{Key: name, Text: k.format(*field(s))}

@@ -147,8 +147,11 @@ var deviceLists = kind[[]string]{
 	valid: "a list such as shm,mlx5_0:2,tcp:eth1",
 	parse: func(text string) ([]string, error) {
 		names := splitList(text)
-		if len(names) == 0 {
+		switch {
+		case len(names) == 0:
 			return nil, errors.New("no device is named")
+		case strings.Contains(text, ";"):
+			return nil, errors.New("a semicolon does not separate names")
 		}
 		return names, nil
 	},

@@ -62,12 +62,6 @@ func (values Values) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
-// An assignment is a checked value for one key.
-type assignment struct {
-	key string
-	set setter
-}
-
 func (r *Resolved) apply(origin string, assignments ...assignment) {
 	for _, a := range assignments {
 		a.set(&r.Settings)
@@ -83,7 +77,7 @@ func defaults() Resolved {
 		if err != nil {
 			panic(fmt.Sprintf("params: the default of %s: %v", key.Name, err))
 		}
-		r.apply(DefaultOrigin, assignment{key.Name, set})
+		r.apply(DefaultOrigin, assignment{key: key.Name, set: set})
 	}
 	return r
 }
