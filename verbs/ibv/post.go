@@ -1,0 +1,100 @@
+package ibv
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/gobtl/gobtl/verbs"
+)
+
+func (q *qp) Post(batch []verbs.Work) error {
+	q.dev.mu.Lock()
+	defer q.dev.mu.Unlock()
+	return q.dev.wrap("post work", q.post(batch))
+}
+
+func (q *qp) post(batch []verbs.Work) error {
+	if q.noPosts != nil {
+		return q.noPosts
+	}
+	for i := range batch {
+		if err := q.check(&batch[i]); err != nil {
+			return err
+		}
+	}
+	for i := range batch {
+		if batch[i].Signal {
+			q.signalled.push(batch[i].Op)
+		}
+	}
+	if err := q.dev.caller.Send(q.handle, batch); err != nil {
+		// Part of the batch may be on its way, so nothing can follow in order.
+		q.noPosts = errors.Join(q.failure, fmt.Errorf("%w (the connection is broken, or more than %d requests are outstanding)", err, q.granted.SendDepth))
+	}
+	return q.noPosts
+}
+
+// check refuses work that a driver might cut short or let overrun its queue.
+func (q *qp) check(work *verbs.Work) error {
+	size := 0
+	for i := range work.Local {
+		size += len(work.Local[i].Bytes)
+	}
+	switch attrs := &q.dev.attrs; {
+	case work.Op > verbs.OpRead:
+		return fmt.Errorf("operation %d cannot be posted", work.Op)
+	case work.Op == verbs.OpWriteImm && !attrs.Immediate:
+		return fmt.Errorf("a write with immediate data: %w", errors.ErrUnsupported)
+	case work.Op == verbs.OpRead && (work.Inline || len(work.Local) > 1):
+		return errors.New("a read takes one segment and cannot be inline")
+	case len(work.Local) > q.granted.Gather:
+		return fmt.Errorf("%d segments are more than the %d granted", len(work.Local), q.granted.Gather)
+	case work.Inline && size > q.granted.Inline:
+		return fmt.Errorf("%d inline bytes are more than the %d granted", size, q.granted.Inline)
+	case size > attrs.MaxMessage:
+		return fmt.Errorf("%d bytes are more than the port's limit of %d", size, attrs.MaxMessage)
+	}
+	return nil
+}
+
+func (q *qp) PostRecv(batch []verbs.Receive) error {
+	d := q.dev
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var err error
+	switch {
+	case q.closed:
+		err = os.ErrClosed
+	case q.shared != nil:
+		err = errors.New("this queue pair takes them from its shared queue")
+	default:
+		err = d.caller.Receive(q.handle, batch)
+	}
+	return d.wrap("post receives", err)
+}
+
+// An opRing remembers the operations of signalled requests until they complete,
+// since a completion does not tell the two kinds of write apart.
+type opRing struct {
+	ops        []verbs.Op // as many as the send queue holds
+	head, tail int
+}
+
+func (r *opRing) push(op verbs.Op) {
+	r.ops[r.tail] = op
+	r.tail = r.after(r.tail)
+}
+
+func (r *opRing) pop() verbs.Op {
+	op := r.ops[r.head]
+	r.head = r.after(r.head)
+	return op
+}
+
+func (r *opRing) after(i int) int {
+	if i+1 == len(r.ops) {
+		return 0
+	}
+	return i + 1
+}
