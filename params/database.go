@@ -1,6 +1,7 @@
 package params
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,10 +77,7 @@ func (db *Database) UnknownAdapter(port verbs.Port) string {
 // EntryHeader returns the opening lines of an entry for a port's kind of
 // device: its name and its conditions. Lines of "key = value" may follow.
 func EntryHeader(port verbs.Port) string {
-	name := port.Device
-	if name == "" {
-		name = "My adapter"
-	}
+	name := cmp.Or(port.Device, "My adapter")
 	header := fmt.Sprintf("[%s]\n%s = 0x%04x\n%s = %d\n", name, vendorKey, port.VendorID, partKey, port.PartID)
 	switch {
 	case port.VendorID != 0 || port.PartID != 0:

@@ -18,6 +18,17 @@ const (
 	rejectKey = "rdmacm_reject_causes_connect_error"
 )
 
+// Conditions describes the keys that say what an entry applies to.
+func Conditions() []Key {
+	const ids = "a list of numbers, decimal or after 0x, or *"
+	return []Key{
+		{Name: vendorKey, Valid: ids, Help: "The vendor, as ibv_devinfo prints it; * is every adapter, but not shm or tcp."},
+		{Name: partKey, Valid: ids, Help: "The part, as ibv_devinfo prints it. It may be left out if the vendor is *."},
+		{Name: linkLayerKey, Valid: "InfiniBand or Ethernet", Help: "Optional: only ports with this link layer."},
+		{Name: deviceKey, Valid: "a list such as mlx5_0, mlx4_0:2, rxe*", Help: "Optional: only devices or ports with such a name."},
+	}
+}
+
 // A fileReader turns the statements of one file into entries.
 type fileReader struct {
 	*report
@@ -70,6 +81,9 @@ func (r *fileReader) readKey(s statement) {
 	}
 	r.seen[s.name] = s
 	if err := r.store(s); err != nil {
+		if strings.Contains(s.value, ";") {
+			err = fmt.Errorf("%w (commas separate a list; a ; comment needs a blank before it)", err)
+		}
 		r.addf(Error, at, "%s = %.60q: %v", s.name, s.value, err)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// A Key describes one setting.
+// A Key describes one setting, or one condition of an entry.
 type Key struct {
 	Name    string `json:"name"`
 	Default string `json:"default"` // as it would be written in a file

@@ -42,7 +42,7 @@ func parseNumber(text string) (int, error) {
 }
 
 // Every unit is a power of 1024, as in Open MPI and UCX.
-var sizeWithUnit = regexp.MustCompile(`(?i)^(\d{1,20}(?:\.\d{1,20})?)\s*(?:([kmgt])(?:i?b|i)?|b|bytes?)$`)
+var sizeWithUnit = regexp.MustCompile(`^(\d{1,20}(?:\.\d{1,20})?)\s*(?:([kmgtKMGT])(?i:i?b?)|(?i:b|bytes?))$`)
 
 // parseSize reads a number with an optional unit: 4096, 4K, 64KiB, 1.5 MB.
 func parseSize(text string) (int, error) {

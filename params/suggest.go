@@ -7,14 +7,17 @@ import (
 )
 
 var (
-	settingNames = func() (names []string) {
-		for _, key := range table {
-			names = append(names, key.Name)
-		}
-		return names
-	}()
-	fileKeys = append([]string{vendorKey, partKey, linkLayerKey, deviceKey, rejectKey}, settingNames...)
+	settingNames = namesOf(table)
+	fileKeys     = slices.Concat(namesOf(Conditions()), settingNames, []string{rejectKey})
 )
+
+func namesOf(keys []Key) []string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.Name
+	}
+	return names
+}
 
 // suggestKey is the remedy for an unknown key.
 func suggestKey(name string, known []string) string {

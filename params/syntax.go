@@ -133,7 +133,7 @@ var (
 
 	// In "4115;4117" the semicolon is a mistaken comma. It stays in the value
 	// to be refused there, since dropping the rest would go unnoticed.
-	mistakenComma = regexp.MustCompile(`(?i)^\S; ?(0x[0-9a-f]+|\d+|shm|tcp|verbs|\w+_[\d*]+|[psx],\d+)\s*($|[,;:#])`)
+	mistakenComma = regexp.MustCompile(`(?i)^\S; ?(0x[0-9a-f]+|\d+|shm|tcp|verbs|\w+_[\d*]+|[psx],\w+)\s*($|[,;:#])`)
 )
 
 func (c *commentStripper) strip(rest string, number int) string {

@@ -90,11 +90,11 @@ func unfold(text string) string {
 type reader struct {
 	ports []Port
 
-	adapter Port     // what the adapter's own lines have said
-	port    *Port    // the port being described, or nil
-	seen    []string // the fields of that port or, ahead of the ports, of the adapter
-	listed  bool     // the adapter has had a port line
-	wrapped string   // a field whose value may be on the next line
+	adapter  Port     // what the adapter's own lines have said
+	port     *Port    // the port being described, or nil
+	seen     []string // the fields of that port or, ahead of the ports, of the adapter
+	lastPort int      // the number of the adapter's latest port, or 0
+	wrapped  string   // a field whose value may be on the next line
 }
 
 func newReader(host string) *reader {
@@ -124,50 +124,57 @@ func (r *reader) readLine(line string) {
 		r.wrapped = name
 		return
 	}
-	match := f.shape.FindStringSubmatch(value)
-	if target := r.target(name, f.scope, match != nil); target != nil && match != nil {
-		f.store(target, match)
+	if match := f.shape.FindStringSubmatch(value); f.scope == inPort {
+		r.readPortField(name, f, match)
+	} else if match != nil {
+		r.readOuterField(name, f, match)
 	}
 }
 
-// target returns what a field describes, or nil if it belongs to nothing. A
-// field out of its place means that lines were cut, or that this is other text,
-// so it never adds to what came before.
-func (r *reader) target(name string, scope scope, wellFormed bool) *Port {
-	repeated := slices.Contains(r.seen, name)
-	switch {
-	case scope == inPort && (r.port == nil || repeated):
+// readPortField takes each field once. A second is the start of other text,
+// such as the output of ibstatus, which must not fill the port's gaps.
+func (r *reader) readPortField(name string, f *field, match []string) {
+	if r.port == nil || slices.Contains(r.seen, name) {
 		r.endPort()
-		return nil
-	case scope == inPort:
-		r.seen = append(r.seen, name)
-		return r.port
-	case !wellFormed:
-		return nil
-	case scope == opensPort:
-		r.endPort()
-		r.port, r.seen, r.listed = new(r.adapter), nil, true
-		return r.port
-	case scope == opensAdapter, r.listed, repeated:
+		return
+	}
+	r.seen = append(r.seen, name)
+	if match != nil {
+		f.store(r.port, match)
+	}
+}
+
+// readOuterField starts an adapter or a port, or adds to the adapter. A field
+// out of its order means that lines were cut, so it starts an unnamed adapter.
+func (r *reader) readOuterField(name string, f *field, match []string) {
+	if f.scope == opensPort {
+		if r.endPort(); int(number(match[1])) <= r.lastPort {
+			r.endAdapter()
+		}
+		r.port, r.seen = new(r.adapter), nil
+		f.store(r.port, match)
+		return
+	}
+	if f.scope == opensAdapter || r.port != nil || r.lastPort > 0 || slices.Contains(r.seen, name) {
 		r.endAdapter()
 	}
 	r.seen = append(r.seen, name)
-	return &r.adapter
+	f.store(&r.adapter, match)
 }
 
 func (r *reader) endPort() {
-	// A lone "port: 22" under no adapter is about something else.
-	if r.port != nil && (r.port.HasVendor || r.port.State != "" || r.port.ActiveMTU > 0) {
-		r.ports = append(r.ports, *r.port)
+	// A lone "port: 22" is about something else.
+	if p := r.port; p != nil && (len(r.seen) > 0 || p.HasVendor && p.Number == r.lastPort+1) {
+		r.ports, r.lastPort = append(r.ports, *p), p.Number
 	}
 	r.port = nil
 }
 
 func (r *reader) endAdapter() {
 	r.endPort()
-	if !r.listed && r.adapter.HasVendor && (r.adapter.Device != "" || r.adapter.HasPart) {
+	if r.lastPort == 0 && r.adapter.HasVendor && (r.adapter.Device != "" || r.adapter.HasPart) {
 		r.ports = append(r.ports, r.adapter)
 	}
 	r.adapter = Port{Port: verbs.Port{NUMANode: -1}, Host: r.adapter.Host}
-	r.seen, r.listed = nil, false
+	r.seen, r.lastPort = nil, 0
 }
