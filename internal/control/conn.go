@@ -83,7 +83,14 @@ func (c *Conn) sendFiles(frame []byte, files []*os.File) (n int, err error) {
 	}
 	fds := make([]int, len(files))
 	for i, file := range files {
-		fds[i] = int(file.Fd())
+		// Fd could make the file blocking, for its other users too.
+		raw, err := file.SyscallConn()
+		if err == nil {
+			err = raw.Control(func(fd uintptr) { fds[i] = int(fd) })
+		}
+		if err != nil {
+			return 0, err
+		}
 	}
 	n, _, err = c.socket.(*net.UnixConn).WriteMsgUnix(frame, unix.UnixRights(fds...), nil)
 	runtime.KeepAlive(files)

@@ -152,12 +152,16 @@ func hostAddresses() ([]hostAddress, error) {
 			return nil, fmt.Errorf("list the addresses of %s: %w", device.Name, NameLimit(err))
 		}
 		for _, a := range addrs {
-			if prefix, err := netip.ParsePrefix(a.String()); err == nil {
-				all = append(all, hostAddress{prefix.Addr(), device.Name, bridges[device.Index]})
-			}
+			all = append(all, hostAddress{addrOf(a), device.Name, bridges[device.Index]})
 		}
 	}
 	return all, nil
+}
+
+// addrOf converts an interface's address.
+func addrOf(a net.Addr) netip.Addr {
+	addr, _ := netip.AddrFromSlice(a.(*net.IPNet).IP)
+	return addr.Unmap()
 }
 
 // bridgeIndexes asks netlink, because /sys may describe another network namespace.

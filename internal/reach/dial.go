@@ -58,7 +58,7 @@ func Dial(ctx context.Context, routes []Route, pass Pass) (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err = converse(ctx, won.conn, won.commit); err == nil {
+		if err = Converse(ctx, won.conn, won.commit); err == nil {
 			return won.conn, nil
 		}
 		if ctx.Err() != nil {
@@ -130,7 +130,7 @@ func try(ctx context.Context, route Route, pass Pass) attempt {
 	for redials := 0; ; redials++ {
 		a := attempt{route: route.Name, handshake: handshake{secret: pass.Secret, version: pass.Version, Claim: pass.Claim}}
 		if a.conn, a.err = route.Open(ctx); a.err == nil {
-			a.err = converse(ctx, a.conn, a.greet)
+			a.err = Converse(ctx, a.conn, a.greet)
 		}
 		dropped := errors.Is(a.err, io.EOF) || errors.Is(a.err, unix.ECONNRESET) || errors.Is(a.err, unix.EPIPE)
 		if !dropped || redials == maxRedials || Pause(ctx, time.Duration(redials)*redialPause) != nil {
@@ -139,8 +139,8 @@ func try(ctx context.Context, route Route, pass Pass) attempt {
 	}
 }
 
-// converse runs talk until ctx ends, and closes conn if it fails.
-func converse(ctx context.Context, conn net.Conn, talk func(io.ReadWriter) error) error {
+// Converse runs talk until ctx ends, and closes conn if it fails.
+func Converse(ctx context.Context, conn net.Conn, talk func(io.ReadWriter) error) error {
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	err := talk(conn)
 	if !stop() {

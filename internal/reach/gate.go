@@ -127,7 +127,7 @@ func (g *Gate) receive(ctx context.Context, conn net.Conn) {
 	g.lobby.enter(conn)
 	g.workers.Go(func() {
 		h := handshake{version: g.policy.Version}
-		err := converse(ctx, conn, func(io.ReadWriter) error { return g.examine(conn, &h) })
+		err := Converse(ctx, conn, func(io.ReadWriter) error { return g.examine(conn, &h) })
 		if err == nil {
 			g.policy.Admit(ctx, conn, h.Claim)
 			return

@@ -68,12 +68,12 @@ func (e Endpoint) Routes(timeout time.Duration) ([]Route, error) {
 	}
 	addrs := e.Addrs
 	if len(addrs) > 1 {
-		own, err := hostAddresses()
+		own, err := net.InterfaceAddrs()
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("list this host's addresses: %w", NameLimit(err))
 		}
 		foreign := slices.DeleteFunc(slices.Clone(addrs), func(addr netip.Addr) bool {
-			return slices.ContainsFunc(own, func(a hostAddress) bool { return a.addr == addr })
+			return slices.ContainsFunc(own, func(a net.Addr) bool { return addrOf(a) == addr })
 		})
 		if len(foreign) > 0 {
 			addrs = foreign
