@@ -71,7 +71,7 @@ func (d *device) unpin(r *region) error {
 		if !q.broken {
 			misuse = err
 		}
-		q.fail(err)
+		_ = q.fail(err) // Poll reports it
 	}
 	return errors.Join(misuse, r.Close())
 }

@@ -107,7 +107,7 @@ func testSmallestQueues(r *rig) {
 	r.run(r.bothWays(verbs.Capacity{SendDepth: 1, RecvDepth: 3, Gather: 1})...)
 }
 
-func testSeveralQPs(r *rig) {
+func testSeveralConnections(r *rig) {
 	var flows []*flow
 	for range 4 {
 		flows = append(flows, r.bothWays(usual)...)

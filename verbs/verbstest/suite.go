@@ -37,7 +37,7 @@ func Run(t *testing.T, open func(t *testing.T) (a, b verbs.Device)) {
 		{"EffectsInOrder", testEffectsInOrder},
 		{"BothDirections", testBothDirections},
 		{"SmallestQueues", testSmallestQueues},
-		{"SeveralQPs", testSeveralQPs},
+		{"SeveralConnections", testSeveralConnections},
 		{"SharedQueue", testSharedQueue},
 		{"SharedQueueOutlivesQP", testSharedQueueOutlivesQP},
 		{"Forbidden", testForbidden},
