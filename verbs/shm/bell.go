@@ -15,6 +15,8 @@ const (
 	rung  = 2 // still armed, but the pipe is readable already
 )
 
+var oneRing = []byte{0}
+
 // A rope rings a bell, from any process.
 type rope struct {
 	asleep *atomic.Uint32
@@ -30,7 +32,7 @@ func (r rope) pull() {
 	// The write comes first, so that a process stopped between the two steps
 	// cannot keep others from ringing. It fails only if the pipe is readable
 	// already, or its reader is gone.
-	_, _ = unix.Write(r.fd, []byte{0})
+	_, _ = unix.Write(r.fd, oneRing)
 	r.asleep.CompareAndSwap(arming, rung)
 }
 
@@ -48,6 +50,7 @@ type bell struct {
 	readEnd  int
 	armed    bool
 	armings  uint32
+	drained  [64]byte
 }
 
 func (b *bell) open(asleep *atomic.Uint32) error {
@@ -75,14 +78,13 @@ func (b *bell) arm() error {
 }
 
 func (b *bell) drain() (wasRung bool, err error) {
-	var rings [64]byte
 	for {
-		n, err := unix.Read(b.readEnd, rings[:])
+		n, err := unix.Read(b.readEnd, b.drained[:])
 		if err != nil && !errors.Is(err, unix.EAGAIN) {
 			return false, err
 		}
 		wasRung = wasRung || n > 0
-		if n < len(rings) {
+		if n < len(b.drained) {
 			return wasRung, nil
 		}
 	}
