@@ -19,6 +19,6 @@ func open(t testing.TB, config verbs.Config) *device {
 
 func TestConformance(t *testing.T) {
 	verbstest.Run(t, func(t *testing.T) (a, b verbs.Device) {
-		return open(t, verbs.Config{OneHost: true}), open(t, verbs.Config{OneHost: true})
+		return open(t, oneHost), open(t, oneHost)
 	})
 }

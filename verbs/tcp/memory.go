@@ -6,11 +6,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gobtl/gobtl/internal/mem"
 	"github.com/gobtl/gobtl/verbs"
 )
 
-// targets are the regions that peers may read and write.
+// targets are the regions that peers may read and write. A remote address is
+// an offset in its region.
 type targets struct {
 	byKey   map[verbs.Key][]byte
 	lastKey verbs.Key // counts up, so that a revoked key stays useless
@@ -41,7 +41,7 @@ func (t *targets) resolve(at verbs.Remote, n int) ([]byte, error) {
 	if !ok {
 		return nil, errUnknownKey(at.Key)
 	}
-	offset := at.Addr - uint64(mem.Address(region))
+	offset := at.Addr
 	if offset > uint64(len(region)) || n > len(region)-int(offset) {
 		return nil, fmt.Errorf("remote access error: %d bytes at offset %d are outside a region of %d", n, int64(offset), len(region))
 	}
@@ -61,7 +61,7 @@ func (d *device) Register(buf []byte, use verbs.Access) (*verbs.Region, error) {
 	key := d.targets.add(buf)
 	d.mu.Unlock()
 	region.LocalKey = key
-	region.Start = verbs.Remote{Addr: uint64(mem.Address(buf)), Key: key}
+	region.Start = verbs.Remote{Key: key}
 	region.Close = func() error {
 		d.mu.Lock()
 		defer d.mu.Unlock()
