@@ -32,6 +32,9 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		infoCommand(),
+		paramsCommand(),
+		plotCommand(),
 		runCommand(),
 		versionCommand(),
 	)
