@@ -26,13 +26,13 @@ func Parse(line string) Message {
 
 // Line is the message as it is sent, with the command first.
 func (m Message) Line() string {
-	line := "cmd=" + m["cmd"]
+	fields := []string{"cmd=" + m["cmd"]}
 	for _, name := range slices.Sorted(maps.Keys(m)) {
 		if name != "cmd" {
-			line += " " + name + "=" + m[name]
+			fields = append(fields, name+"="+m[name])
 		}
 	}
-	return line + "\n"
+	return strings.Join(fields, " ") + "\n"
 }
 
 // Refusal is the reply cmd, failed for the given reason.
