@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"math"
 	"os"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,13 +17,14 @@ import (
 
 // A host is what choosing knows of a machine.
 type host struct {
-	ports [families]func() ([]verbs.Port, error) // each asks its provider once, when first called
-	sys   fs.FS                                  // as mounted on /sys
-	cpus  unix.CPUSet                            // where this process may run
+	ports     [families]func() ([]verbs.Port, error) // each asks its provider once, when first called
+	whyHidden func() error                           // why the kernel has adapters that are not among ports
+	sys       fs.FS                                  // as mounted on /sys
+	cpus      unix.CPUSet                            // where this process may run
 }
 
 func thisHost() host {
-	h := host{sys: os.DirFS("/sys")}
+	h := host{whyHidden: sync.OnceValue(whyHidden), sys: os.DirFS("/sys")}
 	for f, provider := range providers {
 		h.ports[f] = sync.OnceValues(provider.ports)
 	}
@@ -32,10 +32,14 @@ func thisHost() host {
 	return h
 }
 
-// hasAdapter asks the kernel, so that no library is loaded.
-func (h host) hasAdapter(name string) bool {
-	_, err := fs.Stat(h.sys, path.Join("class/infiniband", name))
-	return err == nil
+// kernelAdapters names the adapters without loading a library.
+func (h host) kernelAdapters() []string {
+	entries, _ := fs.ReadDir(h.sys, "class/infiniband") // missing unless there is a driver
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
 }
 
 const (

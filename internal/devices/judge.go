@@ -1,8 +1,9 @@
 package devices
 
 import (
-	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
@@ -48,7 +49,7 @@ func (l list) judge(db *params.Database, port verbs.Port) Candidate {
 func (l list) omitted() string { return "not in " + l.text }
 
 // Survey judges every port of this host, and the models that GOBTL_DEVICES
-// names. If a provider fails, it returns the others' ports with the error.
+// names. An adapter that cannot be asked for its ports appears once, as unusable.
 func Survey(db *params.Database) ([]Candidate, error) {
 	l, err := parseList(db)
 	if err != nil {
@@ -58,19 +59,38 @@ func Survey(db *params.Database) ([]Candidate, error) {
 }
 
 func (h host) survey(db *params.Database, l list) ([]Candidate, error) {
-	var found []Candidate
-	var errs []error
+	var all []Candidate
 	for f := range families {
-		if f == models && !l.namesModels() {
+		found, err := h.candidates(db, l, f)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return slices.DeleteFunc(all, func(c Candidate) bool { return familyOf(c.Port) == models && !anyMatches(l.wanted, c.Port) }), nil
+}
+
+// candidates judges the ports of one family.
+func (h host) candidates(db *params.Database, l list, f family) ([]Candidate, error) {
+	ports, err := h.ports[f]()
+	if err != nil {
+		return nil, fmt.Errorf("list devices: %w", err)
+	}
+	var found []Candidate
+	for _, port := range ports {
+		found = append(found, l.judge(db, port))
+	}
+	if f != adapters {
+		return found, nil
+	}
+	for _, name := range h.kernelAdapters() {
+		if slices.ContainsFunc(ports, func(port verbs.Port) bool { return port.Device == name }) {
 			continue
 		}
-		ports, err := h.ports[f]()
-		errs = append(errs, err)
-		for _, port := range ports {
-			if f != models || anyMatches(l.wanted, port) {
-				found = append(found, l.judge(db, port))
-			}
+		if why := h.whyHidden(); why != nil {
+			port := verbs.Port{Device: name, NUMANode: -1}
+			found = append(found, Candidate{Port: port, Settings: db.Job(), Unusable: strings.ReplaceAll(why.Error(), "\n", "; ")})
 		}
 	}
-	return found, errors.Join(errs...)
+	return found, nil
 }

@@ -58,7 +58,7 @@ func parseTerm(text string) (term, error) {
 
 func (t term) matches(port verbs.Port) bool {
 	named, _ := path.Match(t.device, port.Device) // parseTerm has checked the pattern
-	return named && t.family == familyOf(port) && (t.port == 0 || t.port == max(port.Number, 1))
+	return named && t.family == familyOf(port) && (t.port == 0 || port.Number == 0 || t.port == port.Number)
 }
 
 // A list is GOBTL_DEVICES, parsed.

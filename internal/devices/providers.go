@@ -9,7 +9,9 @@ import (
 
 	"github.com/gobtl/gobtl/verbs"
 	"github.com/gobtl/gobtl/verbs/ibv"
+	"github.com/gobtl/gobtl/verbs/model"
 	"github.com/gobtl/gobtl/verbs/shm"
+	"github.com/gobtl/gobtl/verbs/tcp"
 )
 
 // A family is the ports of one provider.
@@ -37,17 +39,18 @@ func familyOf(port verbs.Port) family {
 	return adapters
 }
 
-func noPorts() ([]verbs.Port, error) { return nil, nil }
-
 var providers = [families]struct {
 	ports func() ([]verbs.Port, error)
 	open  func(verbs.Port, verbs.Config) (verbs.Device, error)
 }{
 	sharedMemory: {shm.Ports, shm.Open},
 	adapters:     {ibv.Ports, ibv.Open},
-	sockets:      {noPorts, nil},
-	models:       {noPorts, nil},
+	sockets:      {tcp.Ports, tcp.Open},
+	models:       {model.Ports, model.Open},
 }
+
+// whyHidden says why an adapter that the kernel has shows no ports.
+var whyHidden = ibv.Hidden
 
 // Open opens the port with its settings.
 func (c Choice) Open(log zerolog.Logger) (verbs.Device, error) {

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/gobtl/gobtl/params"
-	"github.com/gobtl/gobtl/verbs"
 )
 
 // A Placement says where a rank is in its job.
@@ -74,7 +73,7 @@ func (h host) choose(db *params.Database, p Placement) (Selection, error) {
 }
 
 func (c *chooser) exists(t term) bool {
-	if t.family == adapters && c.hasAdapter(t.device) {
+	if t.family == adapters && slices.Contains(c.kernelAdapters(), t.device) {
 		return true
 	}
 	ports, _ := c.ports[t.family]() // refuse reports the error
@@ -86,26 +85,23 @@ func (c *chooser) take(t term) error {
 	if t.family == adapters && !t.exact && c.sharedMemorySuffices() {
 		return nil
 	}
-	ports, err := c.ports[t.family]()
+	named, err := c.candidates(c.db, c.list, t.family)
 	if err != nil {
-		c.skip(Candidate{Port: verbs.Port{Device: t.text}, Unusable: err.Error()})
+		return err
 	}
+	named = slices.DeleteFunc(named, func(candidate Candidate) bool { return !t.matches(candidate.Port) })
 	var usable []Candidate
-	for _, port := range ports {
-		if !t.matches(port) {
-			continue
-		}
-		if candidate := c.judge(c.db, port); candidate.Unusable == "" {
+	for _, candidate := range named {
+		if candidate.Unusable == "" {
 			usable = append(usable, candidate)
-		} else if t.family == adapters && !anyMatches(c.excluded, port) {
+		} else if t.family == adapters && !anyMatches(c.excluded, candidate.Port) {
 			c.skip(candidate)
 		}
 	}
 	switch {
-	case !t.exact || len(usable) > 0:
-	case err == nil && !slices.ContainsFunc(ports, t.matches):
+	case t.exact && len(named) == 0:
 		return c.refuse(fmt.Sprintf("there is no device %q (write %s)", t.text, forms))
-	default:
+	case t.exact && len(usable) == 0:
 		return c.refuse(t.text + " cannot be used")
 	}
 	c.rank(usable)
@@ -172,6 +168,9 @@ func (c *chooser) rank(candidates []Candidate) {
 // refuse returns an error that goes on to list what this host has.
 func (c *chooser) refuse(problem string) error {
 	candidates, err := c.survey(c.db, c.list)
+	if err != nil {
+		return fmt.Errorf("%s: %s: %w", c.text, problem, err)
+	}
 	var here []string
 	for _, candidate := range candidates {
 		entry := candidate.Port.String()
@@ -182,15 +181,12 @@ func (c *chooser) refuse(problem string) error {
 		here = append(here, entry)
 	}
 	message := fmt.Sprintf("%s: %s; this host has %s", c.text, problem, strings.Join(here, ", "))
-	if ports, _ := c.ports[adapters](); len(ports) == 0 && err == nil {
-		message += " and no adapter that libibverbs shows"
+	if !slices.ContainsFunc(candidates, func(candidate Candidate) bool { return familyOf(candidate.Port) == adapters }) {
+		message += " and no RDMA adapter"
 	}
 	if c.namesModels() {
-		ports, _ := c.ports[models]()
+		ports, _ := c.ports[models]() // survey has just listed them
 		message += fmt.Sprintf("; the models are %v", ports)
-	}
-	if err != nil {
-		return fmt.Errorf("%s; %w", message, err)
 	}
 	return errors.New(message)
 }

@@ -89,8 +89,8 @@ func TestBadPlacesAreErrors(t *testing.T) {
 
 func TestOnlyTheRightProcessIsReached(t *testing.T) {
 	for name, spoil := range map[string]func(*verbs.Address){
-		"unknown id":    func(to *verbs.Address) { to.PID = 0 },
-		"another arena": func(to *verbs.Address) { to.Bytes[len(to.Bytes)-8] ^= 8 },
+		"unknown id":     func(to *verbs.Address) { to.PID = 0 },
+		"wrong identity": func(to *verbs.Address) { to.Bytes[len(to.Bytes)-8] ^= 8 },
 	} {
 		a, b := newQP(t, openDevice(t, singleCopy)), newQP(t, openDevice(t, singleCopy))
 		to := b.Address()
