@@ -128,7 +128,7 @@ func explain(failed []attempt) error {
 
 func try(ctx context.Context, route Route, pass Pass) attempt {
 	for redials := 0; ; redials++ {
-		a := attempt{route: route.Name, handshake: handshake{secret: pass.Secret, version: pass.Version, Claim: pass.Claim}}
+		a := attempt{route: route.Name, secret: pass.Secret, version: pass.Version, Claim: pass.Claim}
 		if a.conn, a.err = route.Open(ctx); a.err == nil {
 			a.err = Converse(ctx, a.conn, a.greet)
 		}

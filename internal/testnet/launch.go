@@ -1,6 +1,7 @@
 package testnet
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -48,13 +49,14 @@ func (n *Net) Placer(perHost int) string {
 // script writes a program that runs command on the host whose label equals key.
 func (n *Net) script(prelude, key, command string, label func(int, *Host) string) string {
 	n.t.Helper()
-	text := fmt.Sprintf("#!/bin/sh\n%s\ncase %s in\n", prelude, key)
+	var text bytes.Buffer
+	fmt.Fprintf(&text, "#!/bin/sh\n%s\ncase %s in\n", prelude, key)
 	for i, h := range n.Hosts {
-		text += fmt.Sprintf("%s) exec %s %s;;\n", label(i, h), strings.Join(h.enter(), " "), command)
+		fmt.Fprintf(&text, "%s) exec %s %s;;\n", label(i, h), strings.Join(h.enter(), " "), command)
 	}
-	text += fmt.Sprintf("esac\necho \"no test host %s\" >&2\nexit 1\n", key)
+	fmt.Fprintf(&text, "esac\necho \"no test host %s\" >&2\nexit 1\n", key)
 	path := filepath.Join(n.t.TempDir(), "on-host")
-	require.NoError(n.t, os.WriteFile(path, []byte(text), 0o755))
+	require.NoError(n.t, os.WriteFile(path, text.Bytes(), 0o755))
 	return path
 }
 

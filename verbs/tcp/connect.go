@@ -108,7 +108,7 @@ func (m *meeting) dial(peer address) error {
 	if err != nil {
 		return err
 	}
-	pass := reach.Pass{Claim: reach.Claim{To: uint32(peer.QP)}, Secret: reach.Secret(peer.Token), Version: frameVersion}
+	pass := reach.Pass{To: uint32(peer.QP), Secret: reach.Secret(peer.Token), Version: frameVersion}
 	conn, err := reach.Dial(m.open, routes, pass)
 	if err != nil {
 		return err

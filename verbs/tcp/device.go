@@ -47,12 +47,12 @@ func Ports() ([]verbs.Port, error) {
 
 // Open listens for peers' queue pairs, on loopback alone if config.OneHost is set.
 func Open(port verbs.Port, config verbs.Config) (verbs.Device, error) {
-	d := &device{port: port, qps: map[qpNumber]*qp{}, flusher: flusher{opened: time.Now()}}
-	if err := d.poller.open(); err != nil {
+	d := &device{port: port, qps: map[qpNumber]*qp{}, opened: time.Now()}
+	if err := d.openPoller(); err != nil {
 		return nil, fmt.Errorf("tcp: open: %w", reach.NameLimit(err))
 	}
 	if err := d.listen(config); err != nil {
-		return nil, errors.Join(fmt.Errorf("tcp: listen: %w", err), d.poller.close())
+		return nil, errors.Join(fmt.Errorf("tcp: listen: %w", err), d.closePoller())
 	}
 	return d, nil
 }
@@ -100,7 +100,7 @@ func (d *device) Close() error {
 	for _, q := range d.qps {
 		left = append(left, q)
 	}
-	d.flusher.stop()
+	d.stopTimer()
 	d.mu.Unlock()
 	if wasClosed {
 		return nil
@@ -109,5 +109,5 @@ func (d *device) Close() error {
 	for _, q := range left {
 		err = errors.Join(err, q.Close())
 	}
-	return errors.Join(err, d.gate.Close(), d.poller.close())
+	return errors.Join(err, d.gate.Close(), d.closePoller())
 }

@@ -28,7 +28,7 @@ type flusher struct {
 
 func (f *flusher) now() time.Duration { return time.Since(f.opened) }
 
-func (f *flusher) stop() {
+func (f *flusher) stopTimer() {
 	if f.timer != nil {
 		f.timer.Stop()
 	}

@@ -42,7 +42,7 @@ type warmth struct {
 	busyRound uint64
 }
 
-func (p *poller) open() (err error) {
+func (p *poller) openPoller() (err error) {
 	p.sockets = map[int32]*qp{}
 	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return err
@@ -51,12 +51,12 @@ func (p *poller) open() (err error) {
 		return errors.Join(err, unix.Close(p.epoll))
 	}
 	if err := p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN); err != nil {
-		return errors.Join(err, p.close())
+		return errors.Join(err, p.closePoller())
 	}
 	return nil
 }
 
-func (p *poller) close() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
+func (p *poller) closePoller() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
 
 func (p *poller) control(op, fd int, events uint32) error {
 	err := unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})

@@ -27,9 +27,9 @@ type outcome struct {
 // receives and a region of 16 bytes each, with key 1, and 16 spare bytes around each.
 func feed(t *testing.T, stream []byte, piece int) outcome {
 	d := &device{qps: map[qpNumber]*qp{}}
-	require.NoError(t, d.poller.open())
-	defer d.poller.close()
-	defer d.flusher.stop()
+	require.NoError(t, d.openPoller())
+	defer d.closePoller()
+	defer d.stopTimer()
 	e := newEnd(t, d, true)
 	defer e.Close()
 	sockets, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
