@@ -64,7 +64,7 @@ func testOrdered(r *rig) {
 	if !b.Granted().Ordered {
 		r.Skip("the device does not promise that bytes land in order")
 	}
-	const n, first = 32 << 10, 4 << 10
+	const n = 32 << 10
 	source, dest := r.a.alloc(n), r.b.alloc(n)
 	for round := range 100 {
 		copy(source.Bytes, pattern(round, n))
@@ -74,6 +74,7 @@ func testOrdered(r *rig) {
 			seen := await(patience, func() bool { return mem.Word(dest.Bytes, n-8).Load() == flag })
 			intact <- seen && bytes.Equal(source.Bytes[n-64:], dest.Bytes[n-64:]) && bytes.Equal(source.Bytes, dest.Bytes)
 		}()
+		first := round % 2 * n / 8 // bytes that go in an earlier write
 		last := verbs.Work{Op: verbs.OpWrite, Signal: true, Local: part(source, first, n-first), Remote: dest.Start.Add(first)}
 		err := a.Post([]verbs.Work{{Op: verbs.OpWrite, Local: part(source, 0, first), Remote: dest.Start}, last})
 		require.True(r, <-intact, "the last word came early, or never (Post returned %v)", err)
