@@ -24,7 +24,7 @@ func (d *device) locate(port verbs.Port, attr sys.PortAttr) (err error) {
 	host, _ := os.Hostname()
 	reads := min(int32(max(d.config.ReadsInFlight, 1)), d.limits.MaxQpRdAtom, d.limits.MaxQpInitRdAtom)
 	d.self = locator{
-		Name:    port.String() + " on " + host,
+		Name:    port.String() + "@" + host,
 		Fabric:  fabricOf(port),
 		LID:     attr.Lid,
 		Global:  port.LinkLayer == verbs.Ethernet || attr.Flags&sys.PortNeedsGRH != 0 || d.config.GIDIndex > 0,

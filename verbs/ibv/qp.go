@@ -152,6 +152,9 @@ func (q *qp) create(size verbs.Capacity) error {
 func (q *qp) prepare(initiator bool) (err error) {
 	q.joining.Lock()
 	defer q.joining.Unlock()
+	if q.life.Err() != nil {
+		return os.ErrClosed // with its device
+	}
 	d := q.dev
 	attr := sys.QPAttr{QpState: sys.StateInit, QpAccessFlags: targetAccess, PortNum: uint8(d.attrs.Port.Number), PkeyIndex: d.pkeyIndex}
 	mask := sys.SetState | sys.SetAccess | sys.SetPort

@@ -34,9 +34,9 @@ var (
 
 type (
 	// A CMChannel carries the events of IDs.
-	CMChannel struct{}
+	CMChannel opaque
 	// An ID is librdmacm's socket. It names a queue pair by number and never owns one.
-	ID struct{}
+	ID opaque
 )
 
 // NewCMChannel loads librdmacm and calls rdma_create_event_channel.

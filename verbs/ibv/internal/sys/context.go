@@ -32,11 +32,11 @@ var (
 
 type (
 	// A Device is an adapter that libibverbs has a driver for.
-	Device struct{}
+	Device opaque
 	// A Context is an open Device.
-	Context struct{}
+	Context opaque
 	// A PD is a protection domain.
-	PD struct{}
+	PD opaque
 )
 
 // WithDevices loads libibverbs and calls use with every device. Afterwards only

@@ -3,7 +3,7 @@
 set -eu
 objects=$(mktemp -d)
 trap 'rm -rf "$objects"' EXIT
-go tool cgo -godefs -objdir "$objects" layouts.go >"$objects/out"
+go tool cgo -godefs -objdir "$objects" -- -fsigned-char layouts.go >"$objects/out"
 sed -E -e '/^\/\/ (cgo|\+godefs)/d' \
   -e 's/_Ctype_struct___[0-9]+/[sizeWRLastUnion]byte/' \
   -e 's/([a-z0-9])_([a-z0-9])/\1\u\2/g' "$objects/out" | gofmt

@@ -19,13 +19,13 @@ var (
 
 type (
 	// A Channel carries the notifications of completion queues.
-	Channel struct{}
+	Channel opaque
 	// A CQ is a completion queue.
-	CQ struct{}
+	CQ opaque
 	// An SRQ is a shared receive queue.
-	SRQ struct{}
+	SRQ opaque
 	// A QP is a queue pair.
-	QP struct{}
+	QP opaque
 )
 
 // NewChannel is ibv_create_comp_channel.

@@ -121,6 +121,9 @@ func (f *function) failure(errno unix.Errno) error {
 	return fmt.Errorf("%s: %w", f.name, errno)
 }
 
+// opaque stands for a structure that only C knows. It has a size so that pointers to it compare by address.
+type opaque struct{ _ byte }
+
 // pointer views an address in C's memory.
 func pointer[T any](address uintptr) *T { return *(**T)(unsafe.Pointer(&address)) }
 
