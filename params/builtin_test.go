@@ -1,6 +1,7 @@
 package params
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -76,9 +77,7 @@ func readAsOpenMPI(t *testing.T, text string) map[verbs.Port]map[string]string {
 				if pairs[port] == nil {
 					pairs[port] = make(map[string]string)
 				}
-				for key, value := range values {
-					pairs[port][key] = value
-				}
+				maps.Copy(pairs[port], values)
 			}
 		}
 	}

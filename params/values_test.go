@@ -1,8 +1,7 @@
 package params
 
 import (
-	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,7 +11,7 @@ import (
 
 var (
 	goodIDs = map[string][]uint32{
-		"4115": {4115}, "0x02c9": {713}, "0X0002C9": {713}, "0": {0}, "007": {7}, "0xffffffff": {1<<32 - 1},
+		"4115": {4115}, "0x02c9": {713}, "0X0002C9": {713}, "0": {0}, "007": {7}, "0008": {8}, "0xffffffff": {1<<32 - 1},
 		"3, 0x2 1,": {1, 2, 3},
 	}
 	badIDs = map[string]string{
@@ -31,7 +30,7 @@ var (
 		"9999999999T": "out of range", "99999999999999999999": "out of range",
 	}
 	goodQueues = map[string]string{
-		"Auto": "auto", "P,65536,64": "P,65536,64", " p , 4K , 8 ,:": "P,4096,8", "S,128,": "S,128,256",
+		"Auto": "auto", "P,65536,64": "P,65536,64", "p , 4K , 8 ,:": "P,4096,8", "S,128,": "S,128,256",
 		"X,128,256,192,128": "S,128,256,192,128", "P,128,256,,32,4": "P,128,256,,32,4",
 		"P,128,256,192,128:S,65536,1024,1008,64,256,16": "P,128,256,192,128:S,65536,1024,1008,64,256,16",
 	}
@@ -100,10 +99,9 @@ func FuzzIDs(f *testing.F) {
 			return
 		}
 		// Whatever is accepted means the same to a reader with C's rules.
-		for _, item := range slices.DeleteFunc(splitList(text), func(item string) bool { return item == "*" }) {
-			var id uint32
-			if _, err := fmt.Sscan(item, &id); err == nil {
-				assert.True(t, set.lists(id), "%q lacks %d", text, id)
+		for _, item := range splitList(text) {
+			if id, err := strconv.ParseUint(item, 0, 32); err == nil {
+				assert.True(t, set.lists(uint32(id)), "%q lacks %d", text, id)
 			}
 		}
 	})

@@ -4,6 +4,7 @@ package devinfo
 
 import (
 	"errors"
+	"fmt"
 	"html"
 	"regexp"
 	"slices"
@@ -24,8 +25,11 @@ type Port struct {
 // ErrNoAdapter means that the text describes no adapter.
 var ErrNoAdapter = errors.New(`no adapter is described; give the output of ibv_devinfo, which starts with "hca_id:"`)
 
+const maxPorts = 16384
+
 // Parse returns the ports in text, host by host in the order written. It passes
-// over prompts, prose and the output of other commands.
+// over prompts, prose and the output of other commands, and refuses more than
+// 16,384 ports.
 func Parse(text string) ([]Port, error) {
 	var readers []*reader
 	byHost := make(map[string]*reader)
@@ -45,8 +49,11 @@ func Parse(text string) ([]Port, error) {
 		r.endAdapter()
 		ports = append(ports, r.ports...)
 	}
-	if len(ports) == 0 {
+	switch {
+	case len(ports) == 0:
 		return nil, ErrNoAdapter
+	case len(ports) > maxPorts:
+		return nil, fmt.Errorf("%d ports are more than the limit of %d; split the text", len(ports), maxPorts)
 	}
 	return ports, nil
 }
@@ -175,6 +182,6 @@ func (r *reader) endAdapter() {
 	if r.lastPort == 0 && r.adapter.HasVendor && (r.adapter.Device != "" || r.adapter.HasPart) {
 		r.ports = append(r.ports, r.adapter)
 	}
-	r.adapter = Port{Port: verbs.Port{NUMANode: -1}, Host: r.adapter.Host}
+	r.adapter = Port{NUMANode: -1, Host: r.adapter.Host}
 	r.seen, r.lastPort = nil, 0
 }

@@ -59,13 +59,15 @@ func TestSample(t *testing.T) {
 	ports, err := Parse(sample)
 	require.NoError(t, err)
 	require.Len(t, ports, 3)
-	assert.Equal(t, Port{HasVendor: true, HasPart: true, Port: verbs.Port{
+	assert.Equal(t, Port{
+		HasVendor: true, HasPart: true,
 		Device: "mlx4_0", Number: 1, VendorID: 0x02c9, PartID: 4099, State: verbs.PortActive, LinkLayer: verbs.InfiniBand,
 		Transport: verbs.TransportIB, ActiveMTU: 2048, MaxMTU: 4096, Width: 2, Speed: 4, NUMANode: -1,
-	}}, ports[0])
-	assert.Equal(t, Port{HasVendor: true, HasPart: true, Port: verbs.Port{
+	}, ports[0])
+	assert.Equal(t, Port{
+		HasVendor: true, HasPart: true,
 		Device: "siw0", Number: 1, VendorID: 0x626d74, State: verbs.PortInit, Transport: verbs.TransportIWARP, ActiveMTU: 1024, NUMANode: -1,
-	}}, ports[2])
+	}, ports[2])
 }
 
 func pasted() map[string]string {
@@ -121,12 +123,17 @@ func TestCutTextIsNotGuessed(t *testing.T) {
 
 	ports, err := Parse(sample + "[...]\nport: 1\nstate: PORT_ACTIVE (4)\nactive_speed: 10.0 Gbps\n")
 	require.NoError(t, err)
-	assert.Equal(t, Port{Port: verbs.Port{Number: 1, State: verbs.PortActive, NUMANode: -1}}, ports[3])
+	assert.Equal(t, Port{Number: 1, State: verbs.PortActive, NUMANode: -1}, ports[3])
 
 	for _, text := range []string{"", "No IB devices found\n", "port: 22\n"} {
 		_, err := Parse(text)
 		assert.ErrorIs(t, err, ErrNoAdapter)
 	}
+}
+
+func TestTooManyPorts(t *testing.T) {
+	_, err := Parse(strings.Repeat("port: 1\nstate: down\n", maxPorts+1))
+	assert.ErrorContains(t, err, "more than the limit")
 }
 
 func TestPublishedOutputs(t *testing.T) {
