@@ -164,7 +164,7 @@ func TestInterfacesOfAPort(t *testing.T) {
 	with := func(hardware string) hostInterface {
 		addr, err := net.ParseMAC(hardware)
 		require.NoError(t, err)
-		return hostInterface{Interface: net.Interface{Name: "made-up", HardwareAddr: addr}}
+		return hostInterface{Name: "made-up", HardwareAddr: addr}
 	}
 	ipoib, ethernet := with("00:00:10:49:fe:80:00:00:00:00:00:00:00:02:c9:03:00:0a:0b:0c"), with("00:07:43:00:11:22")
 	ib, iwarp := table("ib fe80::2:c903:a:b0c/64", "ib fe80::2:c903:a:b0d/64"), table("ib 7:4300:1122::/64")

@@ -109,6 +109,13 @@ func TestSoftRoCECompletionQueuesGrowAndShrink(t *testing.T) {
 	assert.Equal(t, cq.handle.Depth()-shared.Depth()-sends, cq.free)
 }
 
+func TestSoftRoCEEmptyRead(t *testing.T) {
+	dev := openForTest(t, *portA, nil)
+	q, _ := connected(t, dev, dev)
+	require.NoError(t, q.Post([]verbs.Work{{ID: 3, Op: verbs.OpRead, Signal: true}}))
+	assert.Equal(t, verbs.Completion{ID: 3, QP: 1, Op: verbs.OpRead}, next(t, dev))
+}
+
 func altered(t *testing.T, q verbs.QP, change func(*address)) verbs.Address {
 	self := q.(*qp).self
 	change(&self)

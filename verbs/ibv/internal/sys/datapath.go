@@ -126,6 +126,9 @@ func (c *Caller) chainSends(batch []verbs.Work) int {
 		}
 		wr.WrId, wr.Opcode = uint64(work.ID), opcodes[work.Op]
 		wr.SgList, wr.NumSge = &c.segments[first], int32(len(segments)-first)
+		if wr.NumSge == 0 && work.Op == verbs.OpRead {
+			wr.Opcode = wrWrite // as much of a no-op, and iWARP drivers read a segment that is not there
+		}
 		wr.ImmData = bits.ReverseBytes32(work.Imm)
 		*field[uint64](wr, atWRRemoteAddr) = work.Remote.Addr
 		*field[uint32](wr, atWRRemoteKey) = uint32(work.Remote.Key)

@@ -82,10 +82,10 @@ func (f *function) call(args ...uintptr) (uintptr, unix.Errno) {
 
 // check reads the result of a function that returns 0 for success.
 func (f *function) check(result uintptr, errno unix.Errno) error {
-	switch code := int32(result); {
-	case code == 0:
+	switch code := int32(result); code {
+	case 0:
 		return nil
-	case code == -1:
+	case -1:
 		return f.failure(errno)
 	default: // the error number itself, which some drivers negate
 		return f.failure(unix.Errno(max(code, -code)))
