@@ -1,0 +1,92 @@
+package idle
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// yieldEvery is how long a rank with a core of its own spins between offering it to others.
+	yieldEvery = 10 * time.Microsecond
+	// An offer that takes longer than taken was accepted; longer than hogged, by someone who computes.
+	taken  = 2 * time.Microsecond
+	hogged = time.Millisecond
+	// hogMemory is how long to make no offers after one was hogged.
+	hogMemory = 50 * time.Millisecond
+	// crowdMemory is how many declined offers in a row show that the crowd has gone.
+	crowdMemory = 4
+)
+
+var (
+	ranks atomic.Int32 // in this process
+	epoch = time.Now()
+)
+
+// Now reads the monotonic clock alone, which is half the cost of time.Now.
+func Now() time.Duration { return time.Since(epoch) }
+
+// A Spinner paces one rank's polling. It learns from the time that a yield takes
+// whether the core is shared. With other ranks, it yields after every poll, since
+// the awaited one may need this core. With a computation, it soon gives up,
+// since the scheduler favours a sleeper over a thread that yields.
+type Spinner struct {
+	limit       time.Duration
+	procs       int32
+	crowd       int
+	hoggedUntil time.Duration
+
+	since, yielded time.Duration // of this spin; since is 0 before its first Continue
+}
+
+// NewSpinner returns a spinner that gives up after limit. It is closed after use.
+func NewSpinner(limit time.Duration) *Spinner {
+	ranks.Add(1)
+	return &Spinner{limit: limit, procs: int32(runtime.GOMAXPROCS(0))}
+}
+
+// Close ends the spinner.
+func (s *Spinner) Close() { ranks.Add(-1) }
+
+// Reset starts a spin, or starts it again after progress.
+func (s *Spinner) Reset() { s.since = 0 }
+
+// Crowded reports whether Continue should follow every empty poll rather than some dozens.
+func (s *Spinner) Crowded() bool { return s.crowd > 0 }
+
+// Continue reports whether to go on spinning, and yields the processor, and the
+// lock that guards the spinner, when that is due.
+func (s *Spinner) Continue(lock *Lock) bool {
+	now := Now()
+	if s.since == 0 {
+		s.since, s.yielded = now, now
+	}
+	switch {
+	case now-s.since >= s.limit:
+		return false
+	case !s.Crowded() && now-s.yielded < yieldEvery:
+		return true
+	case now < s.hoggedUntil:
+		return false
+	}
+	lock.Unlock()
+	// With a processor to spare Go runs other goroutines there, and Gosched would only wake its thread.
+	if ranks.Load() >= s.procs {
+		runtime.Gosched()
+	}
+	unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	back := Now()
+	lock.Lock()
+	s.yielded = back
+	switch took := s.yielded - now; {
+	case took > hogged:
+		s.crowd, s.hoggedUntil = 0, s.yielded+min(hogMemory, 10*took)
+	case took > taken:
+		s.crowd = crowdMemory
+	case s.crowd > 0:
+		s.crowd--
+	}
+	return true
+}

@@ -1,0 +1,49 @@
+package ring
+
+import (
+	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/mem"
+)
+
+// A Reader is the receiver's end. The zero Reader has no ring.
+type Reader struct {
+	cursor
+	bytes []byte
+	freed int
+}
+
+// NewReader returns the reader of a ring in zeroed memory.
+func NewReader(bytes []byte, maxPayload int) Reader {
+	return Reader{cursor: newCursor(len(bytes), maxPayload), bytes: bytes}
+}
+
+// Active reports whether there is a ring.
+func (r *Reader) Active() bool { return r.size != 0 }
+
+// Peek returns the next record's header, or zero. That proves the record whole
+// only on a device that delivers the last word of a write last.
+func (r *Reader) Peek() wire.Header {
+	return wire.Header(mem.Word(r.bytes, r.top-wire.WordSize).Load())
+}
+
+// Record returns the next record, whose length the caller has checked against maxPayload.
+func (r *Reader) Record(h wire.Header) []byte { return r.bytes[r.start(h):r.top] }
+
+// Release passes a record that has been read.
+func (r *Reader) Release(record []byte) {
+	if r.top == r.size {
+		mem.Word(r.bytes, r.size-wire.WordSize).Store(0)
+	}
+	top, used := r.after(r.top - len(record))
+	r.top, r.freed = top, r.freed+used
+}
+
+// Due reports whether enough has been read to be worth a grant of its own.
+func (r *Reader) Due() bool { return r.freed > r.size/8 }
+
+// Return gives up the bytes read so far, for a grant.
+func (r *Reader) Return() int {
+	bytes := r.freed &^ (wire.RingUnit - 1)
+	r.freed -= bytes
+	return bytes
+}

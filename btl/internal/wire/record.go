@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/gobtl/gobtl/internal/mem"
+)
+
+// PutTail fills the end of an aligned record: its Control, if it has one, and then its header.
+func PutTail(record []byte, h Header, c *Control) {
+	end := len(record) - WordSize
+	if c != nil {
+		*mem.At[Control](record, end-ControlSize) = *c
+	}
+	mem.Publish(mem.Word(record, end), uint64(h))
+}
+
+// ControlOf returns a copy of an aligned record's Control, which the peer can no longer change.
+func ControlOf(record []byte) Control {
+	return *mem.At[Control](record, len(record)-WordSize-ControlSize)
+}
+
+// AppendGrant ends a send.
+func AppendGrant(send []byte, g Grant) []byte {
+	return binary.LittleEndian.AppendUint64(send, uint64(g))
+}
+
+// ParseSend splits what arrived as a send. The record is empty if only a grant came.
+func ParseSend(send []byte) (record []byte, h Header, g Grant, err error) {
+	if len(send) < WordSize || len(send)%WordSize != 0 {
+		return nil, 0, 0, fmt.Errorf("a send of %d bytes is not whole words", len(send))
+	}
+	record = send[:len(send)-WordSize]
+	g = Grant(binary.LittleEndian.Uint64(send[len(record):]))
+	if len(record) == 0 {
+		return nil, 0, g, nil
+	}
+	h = Header(binary.LittleEndian.Uint64(record[len(record)-WordSize:]))
+	if h&(shortFlag|controlFlag) == 0 || h.Span() != len(record) {
+		return nil, 0, 0, fmt.Errorf("header %#x does not describe a record of %d bytes", uint64(h), len(record))
+	}
+	return record, h, g, nil
+}
