@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -75,4 +76,23 @@ func whenReadable(file *os.File, try func() bool) error {
 		return err
 	}
 	return conn.Read(func(uintptr) bool { return try() })
+}
+
+// watch calls read from a goroutine whenever a descriptor of C's turns readable, until stop returns.
+func watch(descriptor int, name string, read func()) (stop func() error, err error) {
+	file, err := borrow(descriptor, name)
+	if err != nil {
+		return nil, err
+	}
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		_ = whenReadable(file, func() bool { // until stop closes the file
+			read()
+			return false
+		})
+	})
+	return func() error {
+		defer watcher.Wait()
+		return file.Close()
+	}, nil
 }

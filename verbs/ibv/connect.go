@@ -80,7 +80,10 @@ func (q *qp) connect(ctx context.Context, encoded verbs.Address) error {
 
 	q.dev.mu.Lock()
 	defer q.dev.mu.Unlock()
-	q.granted.MTU, q.granted.Ordered, q.noPosts = mtu, ordered, nil
+	q.granted.MTU, q.granted.Ordered = mtu, ordered
+	if errors.Is(q.noPosts, errNotConnected) { // and not ended already
+		q.noPosts = nil
+	}
 	return nil
 }
 

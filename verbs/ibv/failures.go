@@ -3,7 +3,6 @@ package ibv
 import (
 	"errors"
 	"fmt"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -82,23 +81,11 @@ func (q *qp) statusError(wc *sys.WC) error {
 
 // watchEvents reads asynchronous events as they come, so that Poll need not ask the kernel for them.
 func (d *device) watchEvents() (stop func() error, err error) {
-	file, err := borrow(d.context.EventDescriptor(), "asynchronous events")
-	if err != nil {
-		return nil, err
-	}
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		_ = whenReadable(file, func() bool { // until stop closes the file
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			d.readEvents()
-			return false
-		})
+	return watch(d.context.EventDescriptor(), "asynchronous events", func() {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.readEvents()
 	})
-	return func() error {
-		defer watcher.Wait()
-		return file.Close()
-	}, nil
 }
 
 // readEvents handles every event that waits. The caller holds mu.

@@ -1,6 +1,7 @@
 package ibv
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,9 @@ func (q *qp) Post(batch []verbs.Work) error {
 func (q *qp) post(batch []verbs.Work) error {
 	if q.noPosts != nil {
 		return q.noPosts
+	}
+	if failure := cmp.Or(q.failure, q.flushed); failure != nil && q.dev.self.Fabric == iWARP {
+		return failure // Soft-iWARP would take the requests, and never flush them
 	}
 	for i := range batch {
 		if err := q.check(&batch[i]); err != nil {

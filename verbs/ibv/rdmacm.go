@@ -1,6 +1,7 @@
 package ibv
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
@@ -33,6 +34,8 @@ type manager struct {
 	channel  *sys.CMChannel
 	listener *sys.ID // at the accepting end, until it has
 	id       *sys.ID // the connection, which lasts as long as this does
+
+	stopWatching func() error // nil unless readEnd is being called
 }
 
 // newManager binds to the queue pair's endpoint. Unless this end dials, it
@@ -86,6 +89,9 @@ func (m *manager) connect(ctx context.Context, peer address) error {
 		err = m.accept(file)
 	} else {
 		err = m.dial(file, peer)
+	}
+	if err == nil && m.qp.dev.self.Fabric == iWARP {
+		m.stopWatching, err = watch(m.channel.Descriptor(), "connection events", m.readEnd)
 	}
 	switch {
 	case !errors.Is(err, os.ErrDeadlineExceeded):
@@ -205,12 +211,30 @@ func (m *manager) makeReady() error {
 	return nil
 }
 
-func (m *manager) close() error {
+// readEnd reports the end of an iWARP connection. Writes complete there before
+// the peer has checked them, so this may be the only sign that one was refused.
+func (m *manager) readEnd() {
+	q, d := m.qp, m.qp.dev
+	for event, err := m.channel.NextEvent(); err == nil; event, err = m.channel.NextEvent() {
+		d.mu.Lock()
+		if event.Type == sys.CMDisconnected && !q.closed {
+			ended := fmt.Errorf("ibv: %s to %s: %s: the peer has closed or gone, or one end refused a request", d.attrs.Port, q.peer.Name, event)
+			q.noPosts = cmp.Or(q.failure, ended)
+			d.report(q.tag, q.noPosts)
+		}
+		d.mu.Unlock()
+	}
+}
+
+func (m *manager) close() (err error) {
 	if m == nil {
 		return nil
 	}
+	if m.stopWatching != nil {
+		err = m.stopWatching()
+	}
 	defer m.channel.Close()
-	return errors.Join(closeID(&m.id), closeID(&m.listener))
+	return errors.Join(err, closeID(&m.id), closeID(&m.listener))
 }
 
 func closeID(id **sys.ID) error {

@@ -160,6 +160,7 @@ const (
 	CMRequest         = C.RDMA_CM_EVENT_CONNECT_REQUEST
 	CMResponse        = C.RDMA_CM_EVENT_CONNECT_RESPONSE
 	CMEstablished     = C.RDMA_CM_EVENT_ESTABLISHED
+	CMDisconnected    = C.RDMA_CM_EVENT_DISCONNECTED
 	cmPortSpaceTCP    = C.RDMA_PS_TCP
 	cmLevelID         = C.RDMA_OPTION_ID
 	cmOptionTOS       = C.RDMA_OPTION_ID_TOS

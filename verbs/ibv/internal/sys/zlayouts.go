@@ -318,6 +318,7 @@ const (
 	CMRequest         = 0x4
 	CMResponse        = 0x5
 	CMEstablished     = 0x9
+	CMDisconnected    = 0xa
 	cmPortSpaceTCP    = 0x106
 	cmLevelID         = 0x0
 	cmOptionTOS       = 0x0
