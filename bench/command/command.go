@@ -26,7 +26,7 @@ const (
 	misused   = 2
 )
 
-// version is set by -ldflags "-X .../bench/command.version=...".
+// version is set by -ldflags "-X github.com/gobtl/gobtl/bench/command.version=...".
 var version string
 
 // A command is one process of a benchmark's program.
