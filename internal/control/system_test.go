@@ -189,7 +189,7 @@ func TestAnotherUserIsRefused(t *testing.T) {
 		require.ErrorContains(t, err, "belongs to user 0")
 
 		// The listener refuses as well, though the dialler knows the secret.
-		pass := reach.Pass{Claim: reach.Claim{From: 1}, Secret: m.secret, Version: Version}
+		pass := reach.Pass{From: 1, Secret: m.secret, Version: Version}
 		_, err = reach.Dial(t.Context(), []reach.Route{{Open: func(context.Context) (net.Conn, error) {
 			return net.Dial("unix", m.socketName(listenerSocket, 0))
 		}}}, pass)

@@ -17,7 +17,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var pass = Pass{Claim: Claim{From: 1, To: 2}, Secret: Secret{9}, Version: 1}
+var pass = Pass{From: 1, To: 2, Secret: Secret{9}, Version: 1}
 
 // A door is a gate that knows pass, and what has come of it.
 type door struct {

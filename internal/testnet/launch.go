@@ -101,3 +101,10 @@ func (l lines) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+// Isolated prepares a command to run on a host of its own, named localhost, that
+// has only loopback. Its second address lets launchers resolve that name.
+func Isolated(ctx context.Context, args ...string) *exec.Cmd {
+	const isolate = `hostname localhost && ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"`
+	return exec.CommandContext(ctx, "unshare", append([]string{"--net", "--uts", "sh", "-c", isolate, "sh"}, args...)...)
+}

@@ -167,6 +167,11 @@ func (q *qp) adopt(conn net.Conn) error {
 		if err := reach.Unwatch(fd); err != nil {
 			return err
 		}
+		if conn.LocalAddr().(*net.TCPAddr).IP.Equal(conn.RemoteAddr().(*net.TCPAddr).IP) {
+			// Within a host nothing is congested, and pacing such as BBR's only
+			// costs time. Where the choice is refused the host's default serves.
+			_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+		}
 		own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 		if err != nil {
 			return err

@@ -10,12 +10,13 @@ import (
 	"github.com/gobtl/gobtl/verbs"
 )
 
-var (
+const (
 	// Bytes that are read before their header is known must be copied to their
-	// place. So a read looks far ahead only amid a run of small frames.
-	nearBytes  = 9 << 10
-	farBytes   = 128 << 10
-	smallFrame = 16 << 10
+	// place. So a read looks ahead by enough for a whole eager message, but only
+	// a little when it ends a large payload, since another is likely to follow.
+	farBytes     = 72 << 10
+	nearBytes    = 4 << 10
+	largePayload = 16 << 10
 
 	// turnBytes ends a socket's turn, so that a flood starves no other peer.
 	turnBytes = 1 << 20
@@ -26,7 +27,7 @@ var errPeerClosed = errors.New("the peer closed it")
 // scratch is what the queue pairs of a device take turns with.
 type scratch struct {
 	vector vector
-	ahead  [256 << 10]byte
+	ahead  [farBytes]byte
 }
 
 // An input is the frame that is arriving. Between reads it holds part of a
@@ -41,11 +42,15 @@ type input struct {
 // receive reads what the socket has, and reports whether there was anything.
 func (q *qp) receive() bool {
 	d, in := q.dev, &q.in
-	ahead, total := nearBytes, 0
+	total := 0
 	for total < turnBytes {
 		if len(in.lacking) > 0 && in.kind >= kindWrite && !d.targets.has(in.remote.Key) {
 			q.fail(errUnknownKey(in.remote.Key))
 			break
+		}
+		ahead := farBytes
+		if len(in.lacking) > 0 && in.length >= largePayload {
+			ahead = nearBytes
 		}
 		d.vector.add(in.lacking)
 		d.vector.add(d.ahead[in.have:ahead])
@@ -60,9 +65,6 @@ func (q *qp) receive() bool {
 		}
 		if total += n; n < asked {
 			break
-		}
-		if ahead = nearBytes; in.length < smallFrame {
-			ahead = farBytes
 		}
 	}
 	return total > 0

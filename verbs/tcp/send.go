@@ -10,9 +10,10 @@ import (
 	"github.com/gobtl/gobtl/verbs"
 )
 
-var (
-	// burstBytes is enough to be worth a system call of its own.
-	burstBytes = 64 << 10
+const (
+	// burstBytes ends a burst. A system call costs more than copying even a
+	// 64 KiB message, so several of those share one.
+	burstBytes = 250 << 10
 
 	// copyBytes is the size below which a copy costs less than an entry in a vector.
 	copyBytes = 2 << 10

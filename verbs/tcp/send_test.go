@@ -77,7 +77,7 @@ func TestAnyMixArrivesIntact(t *testing.T) {
 	a.narrow()
 	b.narrow()
 	source := noise(1, 1<<20)
-	size := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(copyBytes-30, nearBytes+30), rapid.IntRange(0, 3*burstBytes/2))
+	size := rapid.OneOf(rapid.IntRange(0, 40), rapid.IntRange(copyBytes-30, nearBytes+30), rapid.IntRange(0, burstBytes/2))
 	rapid.Check(t, func(t *rapid.T) {
 		var want, got [][]byte
 		for range rapid.IntRange(1, 60).Draw(t, "messages") {
