@@ -5,13 +5,14 @@ package launch_test
 import (
 	"context"
 	"os"
-	"os/exec"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gobtl/gobtl/internal/testnet"
 )
 
 const (
@@ -24,9 +25,7 @@ const (
 func under(t *testing.T, launcher, role string) (stdout, stderr string, err error) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	const isolate = `hostname localhost && ip link set lo up && ip address add 127.0.0.2/8 dev lo && exec "$@"`
-	args := append([]string{"--net", "--uts", "sh", "-c", isolate, "sh"}, strings.Fields(launcher)...)
-	cmd := exec.CommandContext(ctx, "unshare", append(args, os.Args[0])...)
+	cmd := testnet.Isolated(ctx, append(strings.Fields(launcher), os.Args[0])...)
 	var out, errs strings.Builder
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), roleVariable+"="+role), &out, &errs
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
