@@ -2,8 +2,7 @@ PREFIX  ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 # TAGS=static leaves out the run-time loading of C libraries, and with it adapters and PMIx.
 TAGS    ?=
-MODULE   = github.com/gobtl/gobtl
-BUILD    = CGO_ENABLED=0 go build -trimpath -tags '$(TAGS)' -ldflags '-X main.version=$(VERSION) -X $(MODULE)/bench/command.version=$(VERSION)'
+BUILD    = CGO_ENABLED=0 go build -trimpath -tags '$(TAGS)' -ldflags '-X github.com/gobtl/gobtl/internal/version.stamped=$(VERSION)'
 LINT     = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
 .PHONY: build run test test-race test-system soak lint bench compare install dist clean

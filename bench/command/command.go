@@ -9,13 +9,13 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/gobtl/gobtl/bench"
 	"github.com/gobtl/gobtl/internal/launch"
 	"github.com/gobtl/gobtl/internal/launch/spawn"
+	"github.com/gobtl/gobtl/internal/version"
 	"github.com/gobtl/gobtl/params"
 )
 
@@ -25,9 +25,6 @@ const (
 	failed    = 1
 	misused   = 2
 )
-
-// version is set by -ldflags "-X github.com/gobtl/gobtl/bench/command.version=...".
-var version string
 
 // A command is one process of a benchmark's program.
 type command struct {
@@ -46,7 +43,7 @@ func Run(b bench.Benchmark, args []string, stdout, stderr io.Writer) int {
 	case err == nil && f.help:
 		return sayOnce(ctx, stdout, f.usage(b), succeeded)
 	case err == nil && f.version:
-		return sayOnce(ctx, stdout, fmt.Sprintf("%s %s\n", b.Name, buildVersion()), succeeded)
+		return sayOnce(ctx, stdout, fmt.Sprintf("%s %s\n", b.Name, version.String()), succeeded)
 	}
 	var p plan
 	if err == nil {
@@ -113,11 +110,4 @@ func sayOnce(ctx context.Context, out io.Writer, text string, status int) int {
 		fmt.Fprint(out, text)
 	}
 	return status
-}
-
-func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return cmp.Or(version, info.Main.Version)
-	}
-	return version
 }
