@@ -1,0 +1,2 @@
+// Package vector adds slices of numbers with the processor's vector instructions.
+package vector
