@@ -40,7 +40,9 @@ func (c *Comm) RecvAlloc[T any](ctx context.Context, from, tag int) ([]T, Status
 	var buf []T
 	element := mem.SizeOf[T]()
 	status, err := c.receive(ctx, from, tag, &target{element: element, allocate: func(bytes int) []byte {
-		buf = make([]T, (bytes+element-1)/max(element, 1))
+		if element > 0 {
+			buf = make([]T, (bytes+element-1)/element)
+		}
 		return mem.Bytes(buf)
 	}})
 	if err != nil && status.Bytes == 0 {

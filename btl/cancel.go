@@ -20,30 +20,30 @@ func (e *engine) cancel(r *request, reason error) {
 	case queued:
 		r.end(reason) // its place in the queue is skipped
 	case confirming:
-		m := r.message
-		r.endTransfer(reason)
-		e.unmatch(m)
+		r.peer.link.unconfirm(r, reason)
 	case announced:
-		if m := r.message; m != nil {
+		if m := r.message; m != nil && !m.probed {
 			e.discard(m)
 			r.endTransfer(reason)
 		} else {
-			r.peer.link.withdraw(r, reason)
+			e.withdraw(r, reason)
 		}
 	case moving, complete:
 	}
 }
 
 // withdraw frees an announced send from its buffer. The receiver may have
-// matched it already, and must then get it whole, so a copy takes its place.
-func (l *link) withdraw(r *request, reason error) {
-	e := l.engine
+// matched or probed it already, and must then get it whole, so a copy takes its place.
+func (e *engine) withdraw(r *request, reason error) {
 	// While the lock is released, a stand-in takes the replies, and the request itself cannot end.
 	standIn := &request{
 		engine: e, comm: r.comm, sending: true, stage: announced, target: target{buf: r.buf},
 		envelope: r.envelope, size: r.size, peer: r.peer, id: r.id, left: r.left,
 	}
 	e.transfers.Replace(r.id, standIn)
+	if m := r.message; m != nil {
+		m.send, r.message = standIn, nil
+	}
 	r.stage = moving
 	e.mu.Unlock()
 	clone := bytes.Clone(r.buf)
@@ -52,8 +52,10 @@ func (l *link) withdraw(r *request, reason error) {
 	switch standIn.stage {
 	case announced:
 		standIn.buf, standIn.withdrawn = clone, true
-		l.retractAddresses()
-		l.say(&wire.Control{Kind: wire.Withdraw, Send: standIn.id})
+		if l := r.peer.link; l != nil {
+			l.retractAddresses()
+			l.say(&wire.Control{Kind: wire.Withdraw, Send: standIn.id})
+		}
 		r.end(reason)
 	case complete:
 		r.end(standIn.failure)

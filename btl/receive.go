@@ -121,8 +121,15 @@ func (e *engine) matchUnexpected(r *request) bool {
 // see completes a probe.
 func (r *request) see(m *message) {
 	m.probed = true
+	m.noteMatch(r)
 	r.bind(m.entry.Key, m.size)
 	r.end(nil)
+}
+
+func (m *message) noteMatch(r *request) {
+	if l := m.link; l != nil && l.confirming.Len() > 0 {
+		l.overtake(r, m.entry.Arrival())
+	}
 }
 
 // take gives a receive a message that was unexpected.
@@ -139,6 +146,7 @@ func (e *engine) take(r *request, m *message) {
 		l.confirm(r, m)
 		return
 	}
+	m.noteMatch(r)
 	e.release(m)
 }
 
@@ -154,6 +162,9 @@ func (l *link) onMessage(context wire.Context, tag int32, payload []byte) {
 	e := l.engine
 	envelope := match.Key{Context: context, Source: int32(l.peer.rank), Tag: tag}
 	if r := e.posted.Take(envelope); r != nil {
+		if l.confirming.Len() > 0 {
+			l.overtake(r, e.unexpected.NextArrival())
+		}
 		r.fill(envelope, payload)
 		l.repay(footprint(len(payload)))
 		return
@@ -169,6 +180,9 @@ func (l *link) onAnnounce(a *wire.Control) {
 	}
 	envelope := match.Key{Context: a.Context, Source: int32(l.peer.rank), Tag: a.Tag}
 	if r := e.posted.Take(envelope); r != nil {
+		if l.confirming.Len() > 0 {
+			l.overtake(r, e.unexpected.NextArrival())
+		}
 		l.accept(r, envelope, a)
 		return
 	}
@@ -227,8 +241,7 @@ func (e *engine) review(m *message) {
 // refuse drops an unexpected message, and fails its send if that still waits.
 func (e *engine) refuse(m *message) {
 	if m.announced && m.link == nil {
-		m.send.peer.undelivered = true
-		m.send.endTransfer(ErrClosed)
+		m.send.refused(ErrClosed)
 	} else if m.announced {
 		refusal := wire.Control{Kind: wire.Refuse, Send: m.announcement.Send}
 		refusal.SetBlame(e.blame(m.entry.Key.Context))

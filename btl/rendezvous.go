@@ -23,10 +23,11 @@ const sparePieces = 1024
 type rendezvous struct {
 	announcements map[wire.ID]*message // unmatched, by the sender's id
 	confirming    store.Queue[confirmation]
-	wanted        store.Queue[*piece] // of receives, not yet offered
-	offeredBytes  int                 // registered, and not yet written
-	asked         store.Queue[*piece] // of sends, to register or to copy
-	outgoing      store.Queue[*piece] // of sends, ready to go
+	overtakers    map[match.Key]uint64 // while any is confirming: the latest message that each pattern has matched for good
+	wanted        store.Queue[*piece]  // of receives, not yet offered
+	offeredBytes  int                  // registered, and not yet written
+	asked         store.Queue[*piece]  // of sends, to register or to copy
+	outgoing      store.Queue[*piece]  // of sends, ready to go
 	hasChore      bool
 }
 
@@ -40,12 +41,6 @@ type piece struct {
 	epoch          uint64       // in which remote is valid
 	lease          regcache.Lease
 	leased         int
-}
-
-// A confirmation is a receive that goes on when the peer has answered a ping.
-type confirmation struct {
-	receive Request
-	ping    uint64
 }
 
 func (e *engine) newPiece(r *request, offset, length int) *piece {
@@ -71,6 +66,9 @@ func (p *piece) advance(n int) {
 
 // announce starts a send's rendezvous, and reports whether there was room.
 func (l *link) announce(r *request) bool {
+	if l.controls.Len() > 0 {
+		return false // one of them may withdraw an earlier send that had the same id
+	}
 	r.startTransfer(l.peer, announced)
 	a := wire.Control{Kind: wire.Announce, Context: r.envelope.Context, Tag: r.envelope.Tag, Length: r.size, Send: r.id}
 	if l.direct != nil && r.size > 0 {
@@ -85,29 +83,6 @@ func (l *link) announce(r *request) bool {
 	r.left = r.size
 	l.device.sent.Rendezvous++
 	return true
-}
-
-// confirm holds a matched receive back until the sender shows that it runs. A
-// buffer that is offered cannot be taken back, so a sender that was stopped long
-// ago would otherwise keep the receive from being cancelled.
-func (l *link) confirm(r *request, m *message) {
-	delete(l.announcements, m.announcement.Send)
-	r.message, r.envelope, r.size = m, m.entry.Key, m.size
-	r.startTransfer(l.peer, confirming)
-	l.confirming.Push(confirmation{r.handle(), l.ping()})
-}
-
-func (l *link) onPong(ping uint64) {
-	l.pongs = ping
-	for l.confirming.Len() > 0 && l.confirming.At(0).ping <= ping {
-		if receive := l.confirming.Pop().receive; !receive.finished() {
-			r, m := receive.request, receive.request.message
-			l.engine.transfers.Remove(r.id)
-			r.message = nil
-			l.accept(r, m.entry.Key, &m.announcement)
-			l.engine.release(m)
-		}
-	}
 }
 
 // accept starts to bring an announced message into the receive that matched it.
@@ -231,9 +206,14 @@ func (l *link) onRefuse(c *wire.Control) bool {
 	if r == nil || r.stage != announced {
 		return false
 	}
-	l.peer.undelivered = l.peer.undelivered || !r.withdrawn && r.comm.closed == nil
-	r.endTransfer(l.engine.blamed(l.peer, c))
+	r.refused(l.engine.blamed(l.peer, c))
 	return true
+}
+
+// refused ends an announced send that no receive will match.
+func (r *request) refused(failure error) {
+	r.peer.undelivered = r.peer.undelivered || !r.withdrawn && r.comm.closed == nil
+	r.endTransfer(failure)
 }
 
 // register is the chore of a link whose device moves the data. It does one piece

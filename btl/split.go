@@ -26,13 +26,16 @@ func (c *Comm) Split(ctx context.Context, color, key int) (*Comm, error) {
 	type application struct{ Color, Key, Rank, Context int }
 	e := c.engine
 	e.mu.Lock()
-	context := e.newContext()
+	context, err := e.newContext(), c.closedError()
 	e.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
 
 	// Each round doubles the number of applications that a rank knows.
 	all := make([]application, c.size)
 	all[0] = application{color, key, c.rank, int(context)}
-	err := c.Collective(func(c *Collective) error {
+	err = c.Collective(func(c *Collective) error {
 		for known := 1; known < c.size; known *= 2 {
 			count := min(known, c.size-known)
 			to, from := (c.rank+c.size-known)%c.size, (c.rank+known)%c.size

@@ -80,6 +80,7 @@ func (r Request) Cancel() {
 		defer e.mu.Unlock()
 		if !r.finished() {
 			e.cancel(r.request, errCancelled)
+			e.delegate()
 		}
 	}
 }

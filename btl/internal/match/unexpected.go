@@ -11,6 +11,9 @@ type Message[T any] struct {
 	indexed [shapes]node[Message[T]] // linked where the message is in that shape's index
 }
 
+// Arrival numbers the messages in the order that they were added.
+func (m *Message[T]) Arrival() uint64 { return m.order }
+
 // Unexpected holds the messages that wait for a receive.
 //
 // Invariant: the index of a shape holds just the messages before its cursor.
@@ -32,6 +35,9 @@ func (u *Unexpected[T]) Init() {
 
 // Len is the number of messages.
 func (u *Unexpected[T]) Len() int { return u.count }
+
+// NextArrival is above the Arrival of every message so far.
+func (u *Unexpected[T]) NextArrival() uint64 { return u.order + 1 }
 
 // Add appends a message.
 func (u *Unexpected[T]) Add(m *Message[T]) {
