@@ -33,6 +33,8 @@ func rootCommand() *cobra.Command {
 		paramsCommand(),
 		plotCommand(),
 		runCommand(),
+		selftestCommand(),
+		tuneCommand(),
 		versionCommand(),
 	)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
