@@ -18,7 +18,7 @@ func Allgatherv[T any](ctx context.Context, c *btl.Comm, send, recv []T, counts 
 }
 
 func runAllgather[T any](ctx context.Context, c *btl.Comm, o operation, send, recv []T, counts []int) error {
-	k := call{signature: signature{operation: o}}
+	k := call{operation: o}
 	l, err := k.prepareBlocks[T](ctx, c, argument{"send", len(send)}, argument{"recv", len(recv)}, counts)
 	if err != nil {
 		return err

@@ -11,7 +11,7 @@ import (
 // each. It has the same bits on every rank, and in every run with the same
 // number of ranks and the same length.
 func Allreduce[T any](ctx context.Context, c *btl.Comm, buf []T, op Op[T]) error {
-	k := call{signature: signature{operation: allreduce, length: len(buf)}}
+	k := call{operation: allreduce, length: len(buf)}
 	if err := k.prepareReduction(ctx, c, op); err != nil {
 		return err
 	}
@@ -20,7 +20,7 @@ func Allreduce[T any](ctx context.Context, c *btl.Comm, buf []T, op Op[T]) error
 
 // AllreduceValue is Allreduce for one value.
 func AllreduceValue[T any](ctx context.Context, c *btl.Comm, x T, op Op[T]) (result T, err error) {
-	k := call{signature: signature{operation: allreduceValue, length: 1}}
+	k := call{operation: allreduceValue, length: 1}
 	if err := k.prepareReduction(ctx, c, op); err != nil {
 		return result, err
 	}

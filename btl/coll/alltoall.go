@@ -11,7 +11,7 @@ import (
 // Alltoall sends block r of send to rank r, and puts what rank r sends into
 // block r of recv. Both have Size blocks of one length, and must not overlap.
 func Alltoall[T any](ctx context.Context, c *btl.Comm, send, recv []T) error {
-	k := call{signature: signature{operation: alltoall, length: len(send)}}
+	k := call{operation: alltoall, length: len(send)}
 	if err := cmp.Or(k.prepare[T](ctx, c), k.checkLength("recv", len(recv), len(send)), k.checkApart(send, recv)); err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func Alltoall[T any](ctx context.Context, c *btl.Comm, send, recv []T) error {
 
 // Alltoallv is Alltoall with sendCounts[r] elements for rank r, and recvCounts[r] from it.
 func Alltoallv[T any](ctx context.Context, c *btl.Comm, send []T, sendCounts []int, recv []T, recvCounts []int) error {
-	k := call{signature: signature{operation: alltoallv}}
+	k := call{operation: alltoallv}
 	if err := k.prepare[T](ctx, c); err != nil {
 		return err
 	}

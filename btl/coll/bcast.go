@@ -8,13 +8,13 @@ import (
 
 // Barrier returns once every rank has called it.
 func Barrier(ctx context.Context, c *btl.Comm) error {
-	k := call{signature: signature{operation: barrier}, ctx: ctx, rank: c.Rank(), size: c.Size()}
+	k := call{operation: barrier, ctx: ctx, rank: c.Rank(), size: c.Size()}
 	return c.Collective(func(c *btl.Collective) error { return k.in(c).spread([]byte(nil)) })
 }
 
 // Bcast copies the root's buf into that of every other rank.
 func Bcast[T any](ctx context.Context, c *btl.Comm, root int, buf []T) error {
-	k := call{signature: signature{operation: bcast, root: root, length: len(buf)}}
+	k := call{operation: bcast, root: root, length: len(buf)}
 	if err := k.prepare[T](ctx, c); err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 // Reduce combines the ranks' bufs element by element, and leaves the result in
 // the root's. The others' stay as they were.
 func Reduce[T any](ctx context.Context, c *btl.Comm, root int, buf []T, op Op[T]) error {
-	k := call{signature: signature{operation: reduce, root: root, length: len(buf)}}
+	k := call{operation: reduce, root: root, length: len(buf)}
 	if err := k.prepareReduction(ctx, c, op); err != nil {
 		return err
 	}
