@@ -1,5 +1,5 @@
 // Package bench measures gobtl by the method of the OSU Micro-Benchmarks, using
-// only the public API of package btl.
+// only the public API of packages btl and coll.
 //
 // A Benchmark is a small value: its defaults and its loop. Timing, validation
 // and statistics are the same for all of them.
@@ -26,9 +26,19 @@ type Benchmark struct {
 	Window     int  // messages in flight by default; 0 if it has no window
 	BothWays   bool // its bandwidth is the sum of both directions of a link
 	InLockstep bool // an untimed barrier precedes each iteration that is timed alone
+	Floats     bool // its messages are of float32, not bytes
+	NoData     bool // it has no messages, and its only size is 0
 
 	// Setup prepares one rank's part of a trial. It is not timed.
 	Setup func(t *Trial) (Loop, error)
+}
+
+// ElementSize is the number of bytes that every size is a multiple of.
+func (b Benchmark) ElementSize() int {
+	if b.Floats {
+		return floatSize
+	}
+	return 1
 }
 
 // LargeSize is the last size that gets a benchmark's Small counts.

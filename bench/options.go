@@ -75,6 +75,10 @@ func (b Benchmark) Check(size int, o Options) error {
 	switch {
 	case size < 0:
 		return fmt.Errorf("a message cannot have %d bytes", size)
+	case b.Floats && size%floatSize != 0:
+		return fmt.Errorf("messages of float32 cannot have %d bytes: give a multiple of %d", size, floatSize)
+	case b.NoData && (size > 0 || o.Validate):
+		return errors.New("this benchmark moves no data, so it has no size and nothing to validate")
 	case o.Time < 0:
 		return fmt.Errorf("a run cannot last %v", o.Time)
 	case o.Time > 0 && (o.Iterations != 0 || o.Warmup != nil):

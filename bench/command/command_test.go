@@ -20,6 +20,7 @@ const nameVariable = "COMMAND_TEST_BENCHMARK"
 var benchmarks = map[string]bench.Benchmark{
 	"latency": bench.Latency, "bw": bench.Bandwidth, "bibw": bench.BiBandwidth,
 	"mbw_mr": bench.MultiBandwidth, "multi_lat": bench.MultiLatency, "corrupt": corruptAt(4),
+	"allreduce": bench.Allreduce, "bcast": bench.Bcast, "alltoall": bench.Alltoall, "barrier": bench.Barrier,
 }
 
 // corruptAt is the latency benchmark with one size whose messages are never right.

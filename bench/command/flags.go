@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,11 +37,13 @@ type flags struct {
 }
 
 func newFlags(b bench.Benchmark) *flags {
-	f := &flags{FlagSet: pflag.NewFlagSet(b.Name, pflag.ContinueOnError), buffers: "single"}
+	f := &flags{FlagSet: pflag.NewFlagSet(b.Name, pflag.ContinueOnError), buffers: "single", sizes: "0", datatype: datatypeOf(b)}
 	f.SortFlags = false
 	f.SetOutput(io.Discard)
 	o := &f.options
-	f.StringVarP(&f.sizes, "message-size", "m", fmt.Sprintf("1:%d", b.MaxSize), "sizes in bytes, doubling over `[MIN:]MAX`")
+	if !b.NoData {
+		f.StringVarP(&f.sizes, "message-size", "m", fmt.Sprintf("%d:%d", b.ElementSize(), b.MaxSize), "sizes in bytes, doubling over `[MIN:]MAX`")
+	}
 	f.IntVarP(&o.Iterations, "iterations", "i", 0, "time `N` iterations"+defaultCounts(b.Small.Iterations, b.Large.Iterations))
 	f.IntVarP(&f.warmup, "warmup", "x", 0, "run `N` untimed iterations first"+defaultCounts(b.Small.Warmup, b.Large.Warmup))
 	f.DurationVar(&o.Time, "time", 0, "run each size for a `TIME` such as 100ms, instead of -i and -x")
@@ -56,11 +59,13 @@ func newFlags(b bench.Benchmark) *flags {
 	if b.Ranks != bench.AnyRanks {
 		f.StringVarP(&f.buffers, "buffer-num", "b", f.buffers, "`MODE` multiple gives each message its own buffer")
 	}
-	f.BoolVar(&o.Alloc, "alloc", false, "take the buffers from Comm.Alloc")
-	f.BoolVar(&o.Touch, "touch", false, "write every message before sending it and read it after")
-	f.BoolVarP(&o.Validate, "validation", "c", false, "check every byte received")
-	f.IntVarP(&o.Repeats, "validation-warmup", "u", 0, "with -c, run each iteration `N` more times untimed")
-	f.StringVarP(&f.datatype, "type", "T", "mpi_char", "OSU's `TYPE` of element; all messages are bytes")
+	if !b.NoData {
+		f.BoolVar(&o.Alloc, "alloc", false, "take the buffers from Comm.Alloc")
+		f.BoolVar(&o.Touch, "touch", false, "write every message before sending it and read it after")
+		f.BoolVarP(&o.Validate, "validation", "c", false, "check every byte received")
+		f.IntVarP(&o.Repeats, "validation-warmup", "u", 0, "with -c, run each iteration `N` more times untimed")
+		f.StringVarP(&f.datatype, "type", "T", f.datatype, "OSU's `TYPE` of element; only the default is offered")
+	}
 	f.Float64SliceVarP(&o.Percentiles, "tail-lat", "z", nil, "add a `LIST` of percentiles, as in -z or -z90,99.9")
 	tail := f.Lookup("tail-lat")
 	tail.NoOptDefVal, tail.DefValue = "50,90,99", ""
@@ -78,6 +83,13 @@ func newFlags(b bench.Benchmark) *flags {
 }
 
 func hasPairsHeading(b bench.Benchmark) bool { return b.Ranks == bench.ManyPairs && b.Window > 0 }
+
+func datatypeOf(b bench.Benchmark) string {
+	if b.Floats {
+		return "mpi_float"
+	}
+	return "mpi_char"
+}
 
 func defaultCounts(small, large int) string {
 	if small == large {
@@ -99,13 +111,16 @@ func (f *flags) parse(args []string) error {
 
 // plan checks the flags and turns them into a plan.
 func (f *flags) plan(b bench.Benchmark) (plan, error) {
-	if err := f.check(); err != nil {
+	if err := f.check(b); err != nil {
 		return plan{}, err
 	}
 	sizes, err := parseSizes(f.sizes, b.MaxSize)
 	if err != nil {
 		return plan{}, fmt.Errorf("-m %s: %w", f.sizes, err)
 	}
+	// Doubling from 0 or 1 passes sizes that hold no whole element. The last stays, to be refused.
+	last := sizes[len(sizes)-1]
+	sizes = slices.DeleteFunc(sizes, func(size int) bool { return size > 0 && size < min(b.ElementSize(), last) })
 	p := plan{
 		Benchmark: b, options: f.options, sizes: sizes, ranks: cmp.Or(f.ranks, 2*f.pairs),
 		columns: report.Columns{Pairs: hasPairsHeading(b), MessageRate: f.printRate == 1, Spread: f.spread},
@@ -120,11 +135,11 @@ func (f *flags) plan(b bench.Benchmark) (plan, error) {
 	case f.json:
 		p.format = report.JSON
 	}
-	return p, b.Check(sizes[len(sizes)-1], p.options)
+	return p, cmp.Or(b.Check(last, p.options), b.Check(sizes[0], p.options))
 }
 
 // check refuses what Benchmark.Check cannot see, such as a zero that it would take for "default".
-func (f *flags) check() error {
+func (f *flags) check(b bench.Benchmark) error {
 	o := f.options
 	switch words := strings.Join(f.Args(), " "); {
 	case words != "" && words != "H H": // OSU's way to ask for host memory at both ends
@@ -145,8 +160,8 @@ func (f *flags) check() error {
 		return errors.New("--touch needs a buffer per message: leave out -b single")
 	case f.printRate != 0 && f.printRate != 1:
 		return fmt.Errorf("-R %d: give 0 or 1", f.printRate)
-	case !strings.EqualFold(f.datatype, "mpi_char"):
-		return fmt.Errorf("-T %s: gobtl moves every type as bytes, so only mpi_char is offered", f.datatype)
+	case !strings.EqualFold(f.datatype, datatypeOf(b)):
+		return fmt.Errorf("-T %s: only %s is offered", f.datatype, datatypeOf(b))
 	case f.csv && f.json:
 		return errors.New("choose one of --csv and --json")
 	}
@@ -173,6 +188,10 @@ func parseSizes(text string, defaultMax int) ([]int, error) {
 }
 
 func (f *flags) usage(b bench.Benchmark) string {
+	sizes, validate := " -m 8:65536", " -c"
+	if b.NoData {
+		sizes, validate = "", ""
+	}
 	return fmt.Sprintf(`%[2]s
 
 Usage:
@@ -183,9 +202,9 @@ With none, it starts its own ranks on this host, bound to separate cores.
 
 Examples:
   %[1]s
-  %[1]s -m 8:65536 --time 100ms --csv > result.csv
-  GOBTL_DEVICES=mlx5_0 srun -N 2 -n 2 --mpi=pmi2 %[1]s -c
+  %[1]s%[4]s --time 100ms --csv > result.csv
+  GOBTL_DEVICES=mlx5_0 srun -N 2 -n 2 --mpi=pmi2 %[1]s%[5]s
 
 Flags:
-%[3]s`, b.Name, b.Summary, f.FlagUsagesWrapped(110))
+%[3]s`, b.Name, b.Summary, f.FlagUsagesWrapped(110), sizes, validate)
 }
