@@ -154,7 +154,7 @@ func BenchmarkWaitAny(b *testing.B) {
 	timePair(b, 2, roundTrip(0, func(ctx context.Context, c *btl.Comm, in []byte) error {
 		rs := pending[c.Rank()][:]
 		for tag := 1; owner[c.Rank()] != c && tag < len(rs); tag++ {
-			rs[tag-1] = c.Irecv(1-c.Rank(), tag, []byte{})
+			rs[tag-1] = c.Irecv(c.Rank(), tag, []byte{})
 		}
 		owner[c.Rank()], rs[len(rs)-1] = c, c.Irecv(1-c.Rank(), 0, in)
 		_, _, err := btl.WaitAny(ctx, rs)
