@@ -3,13 +3,26 @@
 package main
 
 import (
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gobtl/gobtl/internal/selftest"
+	"github.com/gobtl/gobtl/internal/testnet"
 )
+
+func TestSelftestAcrossHostsWithNoAdapter(t *testing.T) {
+	t.Setenv("GOBTL_DEVICES", "shm,tcp:"+testnet.Interface)
+	placer := testnet.New(t, testnet.Options{Hosts: 3, Decoys: true}).Placer(2)
+	report := decoded[selftest.Report](t, invoke("", "run", "-n", "5", placer, os.Args[0], "selftest", "--json", "--time", "1ms"))
+	require.Len(t, report.Ports, 3)
+	for _, port := range report.Ports {
+		assert.Equal(t, "tcp", port.Port)
+		assert.Equal(t, 2, port.PairsPassed, port.Host)
+	}
+}
 
 func TestSoftRoCESelftestCrossesFromPortToPort(t *testing.T) {
 	report := decoded[selftest.Report](t, onRanks(t, 0, "", "selftest", "--json", "--time", "1ms", "--timeout", "3m"))
