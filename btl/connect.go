@@ -3,7 +3,6 @@ package btl
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 
 	"github.com/gobtl/gobtl/btl/internal/roster"
@@ -33,37 +32,35 @@ func (e *engine) connect(p *peer) {
 // setUp runs one side of a handshake, and deals with its failure.
 func (e *engine) setUp(p *peer, shake func(context.Context) error) {
 	e.mu.Lock()
-	ctx, cancel := context.WithCancel(e.ctx)
+	ctx, cancel := e.whilePresent(p)
 	defer cancel()
-	p.stopLinking = append(p.stopLinking, cancel)
 	e.connecting++
 	e.mu.Unlock()
 
 	err := shake(ctx)
 
 	e.mu.Lock()
+	defer e.mu.Unlock()
 	e.connecting--
-	failed := err != nil && ctx.Err() == nil && !p.gone
-	_, unreachable := errors.AsType[brokenConn](err)
-	if failed && !unreachable {
-		e.sever(p, err)
-	}
-	e.mu.Unlock()
-	if failed && unreachable {
+	switch _, broken := errors.AsType[brokenConn](err); {
+	case err == nil || ctx.Err() != nil || p.gone:
+	case errors.Is(err, control.ErrGone):
 		e.roster.Unreachable(p.rank, err)
+	case broken:
+		e.sever(p, err)
+	default:
+		e.disown(p, err)
 	}
 }
 
-// A brokenConn is the failure of a control connection, which means that the peer is gone.
+// A brokenConn is the failure of a control connection during a handshake.
 type brokenConn struct{ error }
 
 func (b brokenConn) Unwrap() error { return b.error }
 
 func (e *engine) dial(ctx context.Context, p *peer) error {
 	conn, err := e.network.Dial(ctx, p.rank)
-	if errors.Is(err, control.ErrGone) {
-		return brokenConn{err}
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	return e.converse(ctx, conn, func(h *handshake) error {
@@ -75,7 +72,7 @@ func (e *engine) dial(ctx context.Context, p *peer) error {
 		case theirs.Crossed:
 			return errCrossed
 		case theirs.Refusal != "":
-			return fmt.Errorf("it reports: %s", theirs.Refusal)
+			return reported(theirs.Refusal)
 		default:
 			e.mu.Lock()
 			p.linking = true

@@ -1,6 +1,7 @@
 package btl
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/roster"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/reach"
 )
 
 // maxDrainPolls ends the draining of a lost peer's link while other peers keep the device busy.
@@ -26,27 +28,58 @@ func (e *engine) onDeparture(d roster.Departure) {
 	} else {
 		e.depart(p, errors.New(d.Cause))
 	}
+	for _, stop := range p.stopLinking {
+		stop()
+	}
+}
+
+// onSevered hears from the roster, without the lock. A handshake with the peer
+// runs to its end, since the peer would take a closed connection for a death.
+func (e *engine) onSevered(rank int, cause string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.depart(e.peer(rank), reported(cause))
+}
+
+// whilePresent returns a context that ends when either rank has left the job.
+func (e *engine) whilePresent(p *peer) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(e.ctx)
+	p.stopLinking = append(p.stopLinking, cancel)
+	return ctx, cancel
 }
 
 // onAlone hears from the roster, without the lock.
 func (e *engine) onAlone() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	for _, p := range e.known {
+		if p.link != nil && p.err == nil && !e.left {
+			e.drain(p.link) // word of its departure may be a step behind
+		}
+	}
 	e.alone = true
 	e.failWildcards()
 }
 
-// sever loses a peer that may still run, and tells it so. That happens a moment
-// later, since the caller may be in the middle of the link's work.
+// sever disowns a peer whose link or connection has broken. It first gives the
+// roster time to report a departure, which says more than the breakage does.
 func (e *engine) sever(p *peer, cause error) {
+	ctx, cancel := e.whilePresent(p)
 	e.spawn(func() {
+		defer cancel()
+		_ = reach.Pause(ctx, roster.NewsDelay)
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.depart(p, cause)
-		if !errors.Is(p.err, errFinished) && !e.left {
-			e.roster.Sever(p.rank, cause)
-		}
+		e.disown(p, cause)
 	})
+}
+
+// disown loses a peer that may still run, and tells it so.
+func (e *engine) disown(p *peer, cause error) {
+	if !p.gone && !e.left {
+		e.depart(p, cause)
+		e.roster.Sever(p.rank, cause)
+	}
 }
 
 // depart delivers what a peer has sent, and ends everything that depends on it.
@@ -67,9 +100,6 @@ func (e *engine) depart(p *peer, cause error) {
 	e.silence(p, err)
 	for p.waiting.Len() > 0 {
 		p.waiting.Pop()
-	}
-	for _, stop := range p.stopLinking {
-		stop()
 	}
 	if l != nil {
 		if l.err == nil {

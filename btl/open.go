@@ -16,13 +16,15 @@ import (
 	"github.com/gobtl/gobtl/internal/control"
 	"github.com/gobtl/gobtl/internal/devices"
 	"github.com/gobtl/gobtl/internal/launch"
+	"github.com/gobtl/gobtl/internal/reach"
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
 )
 
 // Open joins the job of the launcher that started this process, and returns the
 // Comm of all its ranks. With no launcher the job has one rank. ctx bounds only
-// the joining. The caller must Close the Comm; Run does both.
+// the joining, which fails with ErrPeerLost if a rank ends first. The caller
+// must Close the Comm; Run does both.
 func Open(ctx context.Context, opts ...Option) (*Comm, error) {
 	var o options
 	for _, apply := range opts {
@@ -37,7 +39,10 @@ func Open(ctx context.Context, opts ...Option) (*Comm, error) {
 		if e.exchange != nil {
 			_ = e.exchange.Close()
 		}
-		return nil, fmt.Errorf("gobtl: start: %w", err)
+		if _, absent := errors.AsType[*control.AbsenceError](err); absent {
+			err = fmt.Errorf("%w: %w", ErrPeerLost, err)
+		}
+		return nil, fmt.Errorf("gobtl: start: %w", reach.NameLimit(err))
 	}
 	e.start()
 	return e.world, nil
@@ -108,10 +113,14 @@ func (e *engine) openDevices(db *params.Database) error {
 			peers = len(local) - 1
 		}
 		d, err := openDevice(choice, peers, e.log)
-		if err != nil && choice.Required {
+		if err != nil && choice.Required || reach.OutOfDescriptors(err) {
 			return fmt.Errorf("open %s: %w", choice.Port, err)
 		} else if err != nil {
-			log.Info().Err(err).Msgf("not using %s", choice.Port)
+			report := log.Info
+			if choice.HostOnly {
+				report = e.log.Warn // nothing else says why this rank is slow to reach
+			}
+			report().Err(err).Msgf("not using %s", choice.Port)
 			unusable = append(unusable, fmt.Errorf("%s: %w", choice.Port, err))
 			continue
 		}
@@ -145,7 +154,7 @@ func (e *engine) start() {
 	e.world = e.newComm(e.rank, e.size, e.newContext(), nil)
 	e.spinner = idle.NewSpinner(e.settings.SpinTime)
 	e.ctx, e.stop = context.WithCancel(context.Background())
-	e.roster = roster.Start(e.network, e.rank, e.size, roster.Events{Departed: e.onDeparture, Alone: e.onAlone})
+	e.roster = roster.Start(e.network, e.rank, e.size, roster.Events{Departed: e.onDeparture, Severed: e.onSevered, Alone: e.onAlone})
 	e.sleeper.SetAlarm(time.Now().Add(tick))
 	e.tasks.Go(e.background)
 	e.tasks.Go(e.acceptAll)

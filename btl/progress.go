@@ -178,7 +178,7 @@ func (e *engine) spin(ctx context.Context, rs []Request) int {
 			continue
 		}
 		// Connections are set up by goroutines that a spin would keep from the network poller.
-		if ctx.Err() != nil || e.connecting > 0 && !moved || !e.spinner.Continue(&e.mu) {
+		if ctx.Err() != nil || e.connecting > 0 && !moved || !e.spinner.Continue(&e.mu) || e.left {
 			return -1
 		}
 	}

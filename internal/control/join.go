@@ -124,8 +124,19 @@ func (n *Network) listenAcrossHosts(ctx context.Context, o Options) error {
 }
 
 func (n *Network) barrier(ctx context.Context, goal string) error {
-	if err := n.exchange.Barrier(ctx); err != nil {
-		return fmt.Errorf("wait for all %d ranks to %s: %w", n.size, goal, err)
+	err := n.exchange.Barrier(ctx)
+	if err == nil {
+		return nil
 	}
-	return nil
+	err = fmt.Errorf("wait for all %d ranks to %s: %w", n.size, goal, err)
+	if ctx.Err() == nil {
+		return &AbsenceError{err}
+	}
+	return err
 }
+
+// An AbsenceError says that a job cannot start, since a barrier has broken: a
+// rank has ended before it joined, or the launcher has.
+type AbsenceError struct{ error }
+
+func (e *AbsenceError) Unwrap() error { return e.error }

@@ -24,14 +24,24 @@ func control(raw syscall.RawConn, use func(fd int) error) error {
 	return errors.Join(err, used)
 }
 
-// NameLimit adds the limit and its remedy to an error about running out of
-// descriptors, and returns any other as it is.
+// A limitError is a lack of descriptors, with the remedy.
+type limitError struct {
+	error
+	advice string
+}
+
+func (e limitError) Error() string { return fmt.Sprintf("%v (%s)", e.error, e.advice) }
+func (e limitError) Unwrap() error { return e.error }
+
+// NameLimit adds the limit and its remedy, once, to an error about running out
+// of descriptors, and returns any other as it is.
 func NameLimit(err error) error {
-	switch {
+	switch _, named := errors.AsType[limitError](err); {
+	case named:
 	case errors.Is(err, unix.EMFILE):
-		return fmt.Errorf("%w (%s)", err, limitAdvice(descriptorLimit()))
+		return limitError{err, limitAdvice(descriptorLimit())}
 	case errors.Is(err, unix.ENFILE):
-		return fmt.Errorf("%w (the host's limit is reached; raise fs.file-max)", err)
+		return limitError{err, "the host's limit is reached; raise fs.file-max or fs.pipe-user-pages-hard"}
 	}
 	return err
 }
@@ -46,6 +56,7 @@ func descriptorLimit() uint32 {
 	return uint32(limit.Cur)
 }
 
-func outOfDescriptors(err error) bool {
+// OutOfDescriptors reports whether err comes from this process's or this host's limit on open files.
+func OutOfDescriptors(err error) bool {
 	return errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 }

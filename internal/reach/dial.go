@@ -26,7 +26,8 @@ const (
 // ErrUnreachable says that no route led to the listener.
 var ErrUnreachable = errors.New("no address answers")
 
-var errPeerFull = errors.New("the peer has run out of descriptors")
+// ErrPeerFull says that the listener runs, but can take no connection.
+var ErrPeerFull = errors.New("the peer has run out of descriptors")
 
 // A Route is one way that may lead to a listener.
 type Route struct {
@@ -113,7 +114,7 @@ func race(ctx context.Context, routes []Route, pass Pass) (attempt, error) {
 func explain(failed []attempt) error {
 	var causes []string
 	for _, a := range failed {
-		if outOfDescriptors(a.err) || errors.Is(a.err, errPeerFull) {
+		if OutOfDescriptors(a.err) || errors.Is(a.err, ErrPeerFull) {
 			return NameLimit(a.err)
 		}
 		cause := a.err

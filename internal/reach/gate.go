@@ -97,12 +97,12 @@ func (g *Gate) serve(ctx context.Context) {
 		case err == nil:
 			failing = false
 			g.receive(ctx, conn)
-		case outOfDescriptors(err) && g.spare != nil:
+		case OutOfDescriptors(err) && g.spare != nil:
 			g.release()
-		case outOfDescriptors(err) && g.lobby.size() > 0:
+		case OutOfDescriptors(err) && g.lobby.size() > 0:
 			g.lobby.shrink(ctx, g.lobby.size()-1)
 		default:
-			if outOfDescriptors(err) && !failing {
+			if OutOfDescriptors(err) && !failing {
 				g.policy.Report(NameLimit(err))
 				failing = true
 			}

@@ -148,7 +148,7 @@ func (h *handshake) greet(conn io.ReadWriter) error {
 		return errors.Join(sent, err)
 	}
 	if c.Step == full {
-		return fmt.Errorf("%w (%s)", errPeerFull, limitAdvice(c.Limit))
+		return fmt.Errorf("%w (%s)", ErrPeerFull, limitAdvice(c.Limit))
 	}
 	h.listener = c.Listener
 	if !h.proves(c, challenge) {

@@ -7,16 +7,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gobtl/gobtl/internal/reach"
 	"github.com/gobtl/gobtl/verbs"
 )
 
 // limitError describes a failed system call, and names the limit behind it if there is one.
 func limitError(action string, err error) error {
 	switch {
-	case errors.Is(err, unix.EMFILE):
-		return fmt.Errorf("%s: %w (the limit on descriptors is %s; raise it with ulimit -n)", action, err, softLimit(unix.RLIMIT_NOFILE))
-	case errors.Is(err, unix.ENFILE):
-		return fmt.Errorf("%s: %w (raise the sysctl fs.file-max or fs.pipe-user-pages-hard)", action, err)
 	case errors.Is(err, unix.EFBIG):
 		return fmt.Errorf("%s: %w: %w (the limit on a file's bytes is %s; raise it with ulimit -f)",
 			action, verbs.ErrResources, err, softLimit(unix.RLIMIT_FSIZE))
@@ -24,7 +21,7 @@ func limitError(action string, err error) error {
 		return fmt.Errorf("%s: %w: %w (the limit on bytes of address space is %s; see ulimit -v and the sysctl vm.max_map_count)",
 			action, verbs.ErrResources, err, softLimit(unix.RLIMIT_AS))
 	}
-	return fmt.Errorf("%s: %w", action, err)
+	return fmt.Errorf("%s: %w", action, reach.NameLimit(err))
 }
 
 func softLimit(resource int) string {

@@ -9,12 +9,12 @@ import (
 // hangUpLimit bounds the wait for a peer that does not read its last notes.
 const hangUpLimit = time.Second
 
-// A note is one value on an adopted connection. One of its fields is set.
+// A note is one value on an adopted connection. One of its fields is set, or none in the first.
 type note struct {
 	Departed  *Departure `json:",omitempty"` // the sender itself, as its last note, or another rank
 	Closed    int        `json:",omitempty"` // this many ranks before the receiver do not run
 	AllClosed bool       `json:",omitempty"` // the job is over; the sender's last note
-	Severed   string     `json:",omitempty"` // why the two ranks can exchange no messages
+	Severed   *severance `json:",omitempty"`
 }
 
 // A line is an adopted connection. Notes wait in its outbox, so that a peer that does not read blocks nobody.
@@ -35,8 +35,12 @@ func (r *Roster) Adopt(conn *control.Conn) {
 func (r *Roster) adopt(conn *control.Conn) *line {
 	l := &line{conn: conn}
 	r.lines[l] = true
+	r.tell(l, note{})
+	for _, s := range r.severed {
+		r.tell(l, note{Severed: s})
+	}
 	for _, d := range r.departed {
-		r.spread(l, d)
+		r.tell(l, note{Departed: &d})
 	}
 	if r.farewell != nil {
 		r.hangUp(l)
@@ -52,22 +56,25 @@ func (r *Roster) read(l *line) {
 		r.mu.Unlock()
 		_ = l.conn.Close()
 	}()
-	for {
+	for heard := false; ; heard = true {
 		n, _, err := l.conn.Receive[note]()
 		switch {
+		case err != nil && !heard: // the other end had no line yet, on which to say goodbye
+			r.suspect(Departure{Rank: l.conn.Rank, Host: l.conn.Host, Cause: describe(err)})
+			return
 		case err != nil:
 			r.depart(Departure{Rank: l.conn.Rank, Host: l.conn.Host, Cause: describe(err)})
 			return
 		case n.AllClosed:
+			r.events.Departed(Departure{Rank: l.conn.Rank, Host: l.conn.Host})
 			r.countClosed(r.size - 1)
 			return
 		case n.Departed != nil && n.Departed.Rank >= 0 && n.Departed.Rank < r.size:
 			r.depart(*n.Departed)
-		case n.Severed != "":
-			r.mu.Lock()
-			r.end()
-			r.mu.Unlock()
-			r.events.Departed(Departure{Rank: l.conn.Rank, Host: l.conn.Host, Cause: "it reports: " + n.Severed})
+		case n.Severed != nil && n.Severed.From >= 0 && n.Severed.From < r.size:
+			if r.relay(n.Severed) && n.Severed.To == r.rank {
+				r.events.Severed(n.Severed.From, n.Severed.Cause)
+			}
 		default:
 			r.countClosed(n.Closed)
 		}
@@ -83,6 +90,17 @@ func (r *Roster) tell(l *line, n note) {
 	if !l.writing {
 		l.writing = true
 		r.tasks.Go(func() { r.write(l) })
+	}
+}
+
+// sayFarewell sends every line its last note, unless that has been done. The caller holds the lock.
+func (r *Roster) sayFarewell(last note) {
+	if r.farewell != nil {
+		return
+	}
+	r.farewell = &last
+	for l := range r.lines {
+		r.hangUp(l)
 	}
 }
 

@@ -11,15 +11,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"sync"
 	"time"
 
 	"github.com/gobtl/gobtl/internal/control"
+	"github.com/gobtl/gobtl/internal/reach"
 )
 
-// newsDelay is how long a rank that cannot be reached has for word to arrive that it left in good order.
-const newsDelay = 200 * time.Millisecond
+const (
+	// NewsDelay is how long a rank that cannot be reached has for word to arrive of how it left.
+	NewsDelay  = 200 * time.Millisecond
+	lingerTime = NewsDelay / 2
+)
 
 // A Purpose is the first value on every control connection.
 type Purpose string
@@ -39,8 +43,9 @@ type Departure struct {
 
 // Events are called without the roster's lock, from any goroutine.
 type Events struct {
-	Departed func(Departure) // at most once for each rank, apart from Sever
-	Alone    func()          // no other rank is running
+	Departed func(Departure)
+	Severed  func(rank int, cause string) // that rank has called Sever for this one
+	Alone    func()                       // no other rank is running
 }
 
 // A Roster is one rank's view of its job.
@@ -53,15 +58,16 @@ type Roster struct {
 	tasks      sync.WaitGroup
 	changed    chan struct{} // a rank has departed
 	over       chan struct{}
+	alone      chan struct{} // closed when no other rank runs
 
 	mu       sync.Mutex
 	lines    map[*line]bool
 	next     *line // to the watched rank
 	departed map[int]Departure
+	severed  map[pair]*severance
 	closed   bool  // this rank
 	before   int   // how many ranks just before this one are known not to run
 	told     int   // the last such count that was passed on
-	outcast  bool  // the others count this rank as lost
 	farewell *note // set once this rank leaves
 }
 
@@ -69,8 +75,8 @@ type Roster struct {
 func Start(network *control.Network, rank, size int, events Events) *Roster {
 	r := &Roster{
 		network: network, rank: rank, size: size, events: events,
-		changed: make(chan struct{}, 1), over: make(chan struct{}),
-		lines: map[*line]bool{}, departed: map[int]Departure{},
+		changed: make(chan struct{}, 1), over: make(chan struct{}), alone: make(chan struct{}),
+		lines: map[*line]bool{}, departed: map[int]Departure{}, severed: map[pair]*severance{},
 	}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.tasks.Go(r.watchNext)
@@ -88,51 +94,47 @@ func (r *Roster) Closed() {
 	r.passOn()
 }
 
-// Unreachable records that a connection to rank failed or ended before it was
-// adopted. It returns once the rank counts as departed.
-func (r *Roster) Unreachable(rank int, err error) {
-	select {
-	case <-time.After(newsDelay):
-		r.depart(Departure{Rank: rank, Cause: describe(err)})
-	case <-r.ctx.Done():
-	}
-}
-
-// Sever tells rank that this one can exchange no messages with it, though both may run on.
-func (r *Roster) Sever(rank int, cause error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.end()
-	for l := range r.lines {
-		if l.conn.Rank == rank {
-			r.tell(l, note{Severed: cause.Error()})
-		}
-	}
-}
-
 // Leave ends every connection. Unless cause is nil, the others see a loss.
 func (r *Roster) Leave(cause error) {
 	r.mu.Lock()
-	r.farewell = &note{Departed: &Departure{Rank: r.rank, Host: r.network.Host()}}
-	if cause != nil {
-		r.farewell.Departed.Cause = fmt.Sprintf("it failed: %.1000s", cause)
-	} else if r.closed && r.before >= r.size-1 {
-		r.farewell = &note{AllClosed: true}
+	last := r.ownDeparture(cause)
+	if cause == nil && r.closed && r.before >= r.size-1 {
+		last = note{AllClosed: true}
+	} else if cause == nil && len(r.lines) > 0 {
+		r.linger(last)
 	}
-	for l := range r.lines {
-		r.hangUp(l)
-	}
+	r.sayFarewell(last)
 	r.mu.Unlock()
 	r.cancel()
 	r.tasks.Wait()
 }
 
+// linger announces a departure, and goes on relaying news for a moment with the
+// lock released. Otherwise a rank whose neighbours leave with it would have
+// nobody to pass its goodbye on, and would count as lost.
+func (r *Roster) linger(departure note) {
+	for l := range r.lines {
+		r.tell(l, departure)
+	}
+	r.mu.Unlock()
+	defer r.mu.Lock()
+	select {
+	case <-time.After(lingerTime):
+	case <-r.alone:
+	}
+}
+
+func (r *Roster) ownDeparture(cause error) note {
+	d := Departure{Rank: r.rank, Host: r.network.Host()}
+	if cause != nil {
+		d.Cause = fmt.Sprintf("it failed: %.1000s", cause)
+	}
+	return note{Departed: &d}
+}
+
 func (r *Roster) watchNext() {
-	for rank := (r.rank + 1) % r.size; rank != r.rank; rank = (rank + 1) % r.size {
-		if !r.hasDeparted(rank) {
-			r.watch(rank)
-		}
-		for !r.hasDeparted(rank) {
+	for rank := (r.rank + 1) % r.size; rank != r.rank && r.ctx.Err() == nil; rank = (rank + 1) % r.size {
+		for watched := !r.hasDeparted(rank) && r.watch(rank); watched && !r.hasDeparted(rank); {
 			select {
 			case <-r.changed:
 			case <-r.ctx.Done():
@@ -142,68 +144,25 @@ func (r *Roster) watchNext() {
 	}
 }
 
-func (r *Roster) watch(rank int) {
+// watch reports whether there is now a line to rank.
+func (r *Roster) watch(rank int) bool {
 	conn, err := r.network.Dial(r.ctx, rank)
-	if errors.Is(err, control.ErrGone) {
+	switch {
+	case err == nil:
+		_ = conn.Send(ToWatch) // reading reports a broken connection
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.next, r.told = r.adopt(conn), 0
+		r.passOn()
+	case r.ctx.Err() != nil, errors.Is(err, net.ErrClosed): // this rank is leaving
+	case errors.Is(err, control.ErrGone):
 		r.Unreachable(rank, err)
-		return
-	} else if err != nil {
-		// The fault is this rank's own, and it cannot do its part for the job.
-		if r.ctx.Err() == nil {
-			r.mu.Lock()
-			r.outcast = true
-			r.mu.Unlock()
-			r.depart(Departure{Rank: rank, Cause: err.Error()})
-		}
-		return
-	}
-	_ = conn.Send(ToWatch) // reading reports a broken connection
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.next, r.told = r.adopt(conn), 0
-	r.passOn()
-}
-
-func (r *Roster) hasDeparted(rank int) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	_, gone := r.departed[rank]
-	return gone
-}
-
-// depart records and spreads a departure, the first time that it is heard of.
-func (r *Roster) depart(d Departure) {
-	r.mu.Lock()
-	if _, known := r.departed[d.Rank]; known || r.farewell != nil || d.Rank == r.rank {
-		r.outcast = r.outcast || d.Rank == r.rank
-		r.mu.Unlock()
-		return
-	}
-	r.departed[d.Rank] = d
-	for l := range r.lines {
-		r.spread(l, d)
-	}
-	if d.Cause != "" {
-		r.end()
-	}
-	alone := len(r.departed) == r.size-1
-	r.mu.Unlock()
-
-	select {
-	case r.changed <- struct{}{}:
+	case errors.Is(err, reach.ErrPeerFull):
+		r.depart(Departure{Rank: rank, Cause: err.Error()})
 	default:
+		r.resign(err)
 	}
-	r.events.Departed(d)
-	if alone {
-		r.countClosed(r.size - 1)
-	}
-}
-
-// spread passes news on, unless the others have cut this rank off and the losses that it sees are its own.
-func (r *Roster) spread(l *line, d Departure) {
-	if !r.outcast {
-		r.tell(l, note{Departed: &d})
-	}
+	return err == nil
 }
 
 // countClosed records that the count ranks before this one do not run.
@@ -214,6 +173,7 @@ func (r *Roster) countClosed(count int) {
 	r.passOn()
 	r.mu.Unlock()
 	if alone {
+		close(r.alone)
 		r.events.Alone()
 	}
 }
@@ -242,11 +202,4 @@ func (r *Roster) end() {
 	default:
 		close(r.over)
 	}
-}
-
-func describe(err error) string {
-	if errors.Is(err, io.EOF) {
-		return "it ended without closing"
-	}
-	return err.Error()
 }
