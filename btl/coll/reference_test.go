@@ -1,11 +1,13 @@
 package coll
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/gobtl/gobtl/btl"
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 // An affine map is x -> Scale*x + Shift. Composing them is associative and not
@@ -27,6 +29,9 @@ type trial struct {
 	Seed         int
 }
 
+// data makes a block. It touches only memory of its own, and is slow under the race detector.
+//
+//go:norace
 func (t trial) data(from, to, n int) []affine {
 	out := make([]affine, n)
 	state := uint64(t.Seed)<<20 + uint64(from)<<10 + uint64(to)
@@ -67,7 +72,11 @@ func (t trial) reduced(size, n int) []affine {
 func (t trial) prepare(ctx context.Context, c *btl.Comm) (run func() error, got, want []affine) {
 	rank, size, root := c.Rank(), c.Size(), t.Root
 	mine := t.data(rank, 0, t.count(rank, 0))
-	whole, counts := t.blocks(size, func(r int) (int, int) { return r, 0 })
+	var whole []affine
+	var counts []int
+	if gather <= t.Operation && t.Operation <= allgatherv {
+		whole, counts = t.blocks(size, func(r int) (int, int) { return r, 0 })
+	}
 	onRoot := func(there, elsewhere []affine) []affine {
 		if rank == root {
 			return there
@@ -80,7 +89,9 @@ func (t trial) prepare(ctx context.Context, c *btl.Comm) (run func() error, got,
 	case bcast:
 		got, want = mine, t.data(root, 0, t.Length)
 	case reduce:
-		got, want = mine, onRoot(t.reduced(size, t.Length), slices.Clone(mine))
+		if got, want = mine, slices.Clone(mine); rank == root {
+			want = t.reduced(size, t.Length)
+		}
 	case allreduce:
 		got, want = mine, t.reduced(size, t.Length)
 	case allreduceValue:
@@ -121,7 +132,7 @@ func (t trial) check(ctx context.Context, c *btl.Comm) error {
 	if err := run(); err != nil {
 		return fmt.Errorf("%+v: %w", t, err)
 	}
-	if !slices.Equal(got, want) {
+	if !bytes.Equal(mem.Bytes(got), mem.Bytes(want)) {
 		return fmt.Errorf("%+v: rank %d of %d has a wrong result", t, c.Rank(), c.Size())
 	}
 	return nil
