@@ -45,8 +45,8 @@ func (l *link) create() (mine endpoint, files []*os.File, err error) {
 		return mine, nil, err
 	}
 	qp, err := d.sizer.NewQP(verbs.QPConfig{
-		Capacity: verbs.Capacity{SendDepth: s.MaxSendWR, RecvDepth: d.plan.receives, Gather: s.MaxSGE, Inline: s.MaxInlineData},
-		Tag:      l.tag, MTU: min(s.MTU, l.far.MTU), Shared: d.sharedQueue, Peer: l.far.Locator, Initiator: e.rank < l.peer.rank,
+		SendDepth: s.MaxSendWR, RecvDepth: d.plan.receives, Gather: s.MaxSGE, Inline: s.MaxInlineData,
+		Tag: l.tag, MTU: min(s.MTU, l.far.MTU), Shared: d.sharedQueue, Peer: l.far.Locator, Initiator: e.rank < l.peer.rank,
 	})
 	if err != nil {
 		return mine, nil, err

@@ -35,7 +35,7 @@ func confine() {
 		return
 	}
 	if spare := get("DESCRIPTORS"); spare != 0 {
-		limit(unix.RLIMIT_NOFILE, len(descriptors("self"))+spare)
+		limit(unix.RLIMIT_NOFILE, len(descriptors())+spare)
 	}
 	if size := get("FILE_SIZE"); size != 0 {
 		limit(unix.RLIMIT_FSIZE, size)
@@ -171,7 +171,7 @@ func TestTooLittleSharedMemory(t *testing.T) {
 
 // greedy asks for more than its address space has room for, and carries on.
 func greedy(ctx context.Context, c *btl.Comm) error {
-	limit(unix.RLIMIT_AS, (statusKiB("self", "VmSize")+1<<20)<<10)
+	limit(unix.RLIMIT_AS, (statusKiB("VmSize")+1<<20)<<10)
 	fmt.Println("refused:", outcome(c.Alloc[byte](2<<30)))
 	return allToAll(ctx, c)
 }

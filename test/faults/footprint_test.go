@@ -35,7 +35,7 @@ func init() {
 // inherited is what a rank has open before it joins its job.
 var inherited = func() map[string]string {
 	time.AfterFunc(time.Hour, func() {}).Stop() // starts Go's poller, which stays
-	return descriptors("self")
+	return descriptors()
 }()
 
 // tidy looks at what a child process inherits, and at what is left after Close, also if the victim dies first.
@@ -57,13 +57,13 @@ func tidy(ctx context.Context, c *btl.Comm) error {
 	}
 
 	listing, err := exec.Command("ls", "-l", "/proc/self/fd").Output()
-	for number, target := range descriptors("self") {
+	for number, target := range descriptors() {
 		if inherited[number] != target && strings.Contains(string(listing), " "+number+" -> "+target) {
 			err = errors.Join(err, fmt.Errorf("a child inherits %s", target))
 		}
 	}
 	err = errors.Join(err, c.Close(ctx), goleak.Find())
-	for number, target := range descriptors("self") {
+	for number, target := range descriptors() {
 		if inherited[number] != target {
 			err = errors.Join(err, fmt.Errorf("%s is still open", target))
 		}
@@ -79,7 +79,7 @@ func footprint(ctx context.Context, c *btl.Comm) error {
 	if err := pass(ctx, c, 2); err != nil {
 		return err
 	}
-	fmt.Println("holds", statusKiB("self", "VmHWM"), len(descriptors("self")))
+	fmt.Println("holds", statusKiB("VmHWM"), len(descriptors()))
 	return nil
 }
 

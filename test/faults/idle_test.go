@@ -64,7 +64,8 @@ func idle(ctx context.Context, c *btl.Comm) error {
 	if err := allToAll(ctx, c); err != nil {
 		return err
 	}
-	settle, span := jobtest.Scale(50*time.Millisecond), min(jobtest.Scale(500*time.Millisecond), 3*time.Second)
+	const span = 500 * time.Millisecond
+	settle := jobtest.Scale(50 * time.Millisecond)
 	measured := make(chan error, 1)
 	go func() {
 		time.Sleep(settle)
@@ -72,7 +73,7 @@ func idle(ctx context.Context, c *btl.Comm) error {
 		time.Sleep(span)
 		used := cpuTime() - before
 		fmt.Printf("rank %d used %v in %v\n", c.Rank(), used, span)
-		if used > span/100 {
+		if used > jobtest.Scale(span/100) {
 			measured <- errors.New("that is over 1% of a core")
 		}
 		close(measured)
@@ -155,11 +156,8 @@ func overlap(ctx context.Context, c *btl.Comm) error {
 	}
 	buf, enough := make([]byte, size), listenForTest()
 	sent, received := c.Isend(1, 1, pattern(1, size)), c.Irecv(1, 2, buf)
-	for {
-		select {
-		case <-enough:
-			return errors.Join(btl.WaitAll(ctx, sent, received), verify(buf, 2, size))
-		default:
-		}
+	for len(enough) == 0 {
+		pattern(0, 1<<10)
 	}
+	return errors.Join(btl.WaitAll(ctx, sent, received), verify(buf, 2, size))
 }

@@ -6,9 +6,9 @@ import (
 	"strconv"
 )
 
-// descriptors returns what a process has open, by number. The process is an id or "self".
-func descriptors(process string) map[string]string {
-	folder := "/proc/" + process + "/fd/"
+// descriptors returns what this process has open, by number.
+func descriptors() map[string]string {
+	const folder = "/proc/self/fd/"
 	entries, err := os.ReadDir(folder)
 	must(err)
 	open := map[string]string{}
@@ -20,9 +20,9 @@ func descriptors(process string) map[string]string {
 	return open
 }
 
-// statusKiB returns one of a process's memory figures.
-func statusKiB(process, field string) int {
-	status, err := os.ReadFile("/proc/" + process + "/status")
+// statusKiB returns one of this process's memory figures.
+func statusKiB(field string) int {
+	status, err := os.ReadFile("/proc/self/status")
 	must(err)
 	kib, err := strconv.Atoi(string(regexp.MustCompile(field + `:\s*(\d+) kB`).FindSubmatch(status)[1]))
 	must(err)

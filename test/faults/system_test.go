@@ -68,7 +68,7 @@ func huge(ctx context.Context, c *btl.Comm) error {
 			}
 		}
 	}
-	extra := statusKiB("self", "VmHWM") - size>>10
+	extra := statusKiB("VmHWM") - size>>10
 	fmt.Printf("rank %d needed %d KiB beside its buffer\n", c.Rank(), extra)
 	if extra > spareKiB {
 		return errors.New("that is too much")
@@ -139,8 +139,8 @@ func TestCPUQuota(t *testing.T) {
 	if _, err := os.Stat("/sys/fs/cgroup/cpu/cpu.cfs_quota_us"); err == nil {
 		root, file, halfCore = "/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "50000"
 	}
-	group, err := os.MkdirTemp(root, "gobtl-test-")
-	require.NoError(t, err)
+	group := filepath.Join(root, fmt.Sprint("gobtl-test-", os.Getpid()))
+	require.NoError(t, os.Mkdir(group, 0o755))
 	t.Cleanup(func() { assert.NoError(t, os.Remove(group)) })
 	require.NoError(t, os.WriteFile(filepath.Join(group, file), []byte(halfCore), 0))
 	onHostDevices(t, func(t *testing.T, d device) {
