@@ -55,6 +55,8 @@ func (r *relay) Write(lines []byte) (int, error) {
 		var done, total int
 		if complaint, ok := strings.CutPrefix(line, "gobtl: "); ok {
 			r.complaint = cmp.Or(r.complaint, strings.TrimSpace(complaint))
+		} else if r.complaint != "" && strings.HasPrefix(line, " ") {
+			r.complaint += "\n" + strings.TrimSuffix(line, "\n") // its details
 		} else if _, err := fmt.Sscanf(line, progressLine, &done, &total); err == nil && r.bar != nil {
 			_ = r.bar.Set(100 * done / total)
 		} else {

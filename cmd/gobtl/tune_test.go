@@ -49,8 +49,8 @@ func TestTuneTakesTwoRanks(t *testing.T) {
 func TestRelayDrawsProgressAndKeepsTheFirstError(t *testing.T) {
 	var out, bar strings.Builder
 	r := &relay{out: &out, bar: progressbar.NewOptions(100, progressbar.OptionSetWriter(&bar))}
-	fmt.Fprintf(r, "a finding\n"+progressLine+"gobtl: the cause\ngobtl: its effect\n", 1, 4)
+	fmt.Fprintf(r, "a finding\n"+progressLine+"gobtl: the cause\n  a detail\ngobtl: its effect\n", 1, 4)
 	assert.Equal(t, "a finding\n", out.String())
 	assert.Contains(t, bar.String(), "25%")
-	assert.Equal(t, "the cause", r.complaint)
+	assert.Equal(t, "the cause\n  a detail", r.complaint)
 }

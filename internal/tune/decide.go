@@ -79,7 +79,7 @@ const heats = 2
 
 // compare calls round, which returns a ratio for each of so many probes, until
 // the candidate has won or no longer can.
-func (r rule) compare(probes int, round func(number int) ([]ratio, error)) (c comparison, err error) {
+func (r rule) compare(probes int, round func(number int) ([]ratio, error)) (comparison, error) {
 	all := make([]series, probes)
 	var hopefuls []int
 	for i := range all {
@@ -95,11 +95,11 @@ func (r rule) compare(probes int, round func(number int) ([]ratio, error)) (c co
 		}
 		heatStart := number - number%r.rounds
 		hopefuls = slices.DeleteFunc(hopefuls, func(i int) bool { return !r.mayGain(all[i][heatStart:]) })
-		if c = summarize(all, hopefuls); number+1 == r.rounds && len(c.losses) > 0 {
+		if number+1 == r.rounds && len(summarize(all, hopefuls).losses) > 0 {
 			break
 		}
 	}
-	return c, nil
+	return summarize(all, hopefuls), nil
 }
 
 func summarize(all []series, gained []int) (c comparison) {
