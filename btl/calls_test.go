@@ -320,7 +320,8 @@ func TestDumpAndDeadlinesShowWhatIsPending(t *testing.T) {
 	runOn(t, everyPath[:1], 2, "", func(r rank) {
 		send := r.Isend(r.other(), 5, text(0, large))
 		r.meet()
-		_, err := r.Recv(r.soon(), btl.AnySource, 6, make([]byte, 3))
+		receive := r.Irecv(btl.AnySource, 6, make([]byte, 3))
+		_, err := receive.Wait(r.soon())
 		r.ErrorIs(err, context.DeadlineExceeded)
 		r.ErrorContains(err, "receive from AnySource, tag 6, 3 bytes")
 		for _, report := range []string{err.Error(), r.dump()} {

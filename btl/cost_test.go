@@ -116,8 +116,8 @@ func TestASliceSentOftenIsRegisteredOnce(t *testing.T) {
 
 func TestQueuesShrinkToWhatTheAdapterGrants(t *testing.T) {
 	for s, want := range map[setup]string{
-		"devices=model:mlx5 max_send_wr=8224":    `"asked":"8224 send.*"granted":"\d+ send`,
-		"devices=model:mthca max_sge=30":         `"asked":"[^"]* 30 .*"granted":"[^"]* (29|1\d) `,
+		"devices=model:mlx5 max_send_wr=8224":   `"asked":"8224 send.*"granted":"\d+ send`,
+		"devices=model:mthca max_sge=30":        `"asked":"[^"]* 30 .*"granted":"[^"]* (29|1\d) `,
 		"devices=model:qlogic reg_cache_size=0": `locked-memory limit of \d+ KiB.*ulimit -l`,
 	} {
 		var log bytes.Buffer

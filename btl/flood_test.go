@@ -143,3 +143,17 @@ func TestMatchingInTheWorstOrderGrowsLinearly(t *testing.T) {
 		r.Fail("matching slows down with the number of requests")
 	})
 }
+
+func TestAShortMessageThatFitsWaitsBehindALongOneThatDoesNot(t *testing.T) {
+	runOn(t, []setup{"devices=shm", "devices=model:mlx5"}, 2, "use_eager_rdma=1 eager_limit=1K eager_rdma_size=4K", func(r rank) {
+		r.meet()
+		sends := make([]btl.Request, 200)
+		for i := range sends {
+			sends[i] = r.Isend(r.other(), i, text(i, 1+i%2*1000))
+		}
+		for i := range sends {
+			r.Equal(i, r.expect(r.other(), btl.AnyTag, text(i, 1+i%2*1000)).Tag)
+		}
+		r.wait(sends...)
+	})
+}

@@ -78,6 +78,7 @@ func TestAQueuedWithdrawalSparesTheNextSendWithItsID(t *testing.T) {
 		l.controls.Push(wire.Control{Kind: wire.Withdraw})
 		l.block()
 		send := c.startSend(1, 0, nil).handle()
+		e.flushBlocked()
 		e.mu.Unlock()
 		return WaitAll(ctx, send, c.Isend[byte](1, 1, nil))
 	}, WithSetting("devices", "shm"), WithSetting("eager_limit", "0")))
