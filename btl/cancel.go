@@ -37,7 +37,7 @@ func (e *engine) cancel(r *request, reason error) {
 func (e *engine) withdraw(r *request, reason error) {
 	// While the lock is released, a stand-in takes the replies, and the request itself cannot end.
 	standIn := &request{
-		engine: e, comm: r.comm, sending: true, stage: announced, target: target{buf: r.buf},
+		engine: e, comm: r.comm, sending: true, stage: announced, buf: r.buf,
 		envelope: r.envelope, size: r.size, peer: r.peer, id: r.id, left: r.left,
 	}
 	e.transfers.Replace(r.id, standIn)

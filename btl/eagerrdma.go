@@ -16,9 +16,7 @@ func (l *link) countTowardsRing() {
 		return
 	}
 	e := l.engine
-	l.unlocked.Add(1)
-	go func() {
-		defer l.unlocked.Done()
+	l.unlocked.Go(func() {
 		offer := l.makeRing()
 		e.mu.Lock()
 		defer e.mu.Unlock()
@@ -26,7 +24,7 @@ func (l *link) countTowardsRing() {
 			l.say(offer)
 			e.nudge()
 		}
-	}()
+	})
 }
 
 func (l *link) reserveRing() bool {

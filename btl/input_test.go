@@ -43,7 +43,7 @@ func TestRecordsThatNoCorrectPeerSendsAreRefused(t *testing.T) {
 				e := comm.engine
 				e.mu.Lock()
 				l := e.peers[1].link
-				e.offers.Add(e.newPiece(&request{peer: l.peer, target: target{buf: make([]byte, size)}}, 0, size))
+				e.offers.Add(e.newPiece(&request{peer: l.peer, buf: make([]byte, size)}, 0, size))
 				record := make([]byte, wire.WithControl(0).Span())
 				wire.PutTail(record, wire.WithControl(0), &c)
 				l.onRecord(wire.WithControl(0), record)

@@ -225,7 +225,7 @@ func (p *player) drain() error {
 			if err != nil {
 				return err
 			}
-			p.calls = append(p.calls, &call{step: step{Action: doReceive, Peer: from, Tag: btl.AnyTag, Size: len(buf)}, buf: buf, status: status})
+			p.calls = append(p.calls, &call{Action: doReceive, Peer: from, Tag: btl.AnyTag, Size: len(buf), buf: buf, status: status})
 			finished[from] = status.Tag == lastTag
 		}
 	}

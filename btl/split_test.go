@@ -1,6 +1,7 @@
 package btl_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/gobtl/gobtl/btl"
@@ -42,8 +43,8 @@ func TestThousandsOfCommsKeepTheirMessagesApart(t *testing.T) {
 			dups[i] = r.in(r.Dup(r.ctx))
 			dups[i].send(r.other(), 0, text(i, small))
 		}
-		for i := len(dups) - 1; i >= 0; i-- {
-			dups[i].expect(btl.AnySource, btl.AnyTag, text(i, small))
+		for i, dup := range slices.Backward(dups) {
+			dup.expect(btl.AnySource, btl.AnyTag, text(i, small))
 		}
 		r.giveUp(wildcard)
 		dups[0].meet()

@@ -51,7 +51,7 @@ func TestParseSendRefusesEveryTruncation(t *testing.T) {
 	require.Equal(t, "hello", string(record[:h.Length()]))
 	require.Equal(t, offer, wire.ControlOf(record))
 	require.Equal(t, wire.Grant(7), grant)
-	for n := range len(send) {
+	for n := range send {
 		for _, part := range [][]byte{send[:n], send[len(send)-n:]} {
 			record, _, _, err := wire.ParseSend(part)
 			require.Nil(t, record)
