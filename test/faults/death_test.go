@@ -60,19 +60,21 @@ func init() {
 		assert.EqualError(t, job.Wait(), "ranks 1, 2, 3, 4, 5, 6, 7, 8 and 2 more were killed by SIGKILL", job.Output())
 	}
 	scenarios["FinishedRank"] = func(t *testing.T, d device) { jobtest.Run(t, d.spec("finished", 4)) }
-	scenarios["RanksLeaveEarly"] = func(t *testing.T, d device) {
-		const ranks = 8
-		job := jobtest.Start(t, d.spec("leave early", ranks))
-		job.AwaitN(ranks, "^waiting")
-		time.Sleep(jobtest.Scale(50 * time.Millisecond)) // for the ring to form
-		// Leaving all at once, those in the middle have only each other to tell.
-		for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGUSR1, syscall.SIGCONT} {
-			for rank := range ranks {
-				job.Signal(rank, signal)
-			}
+}
+
+// Leaving ranks relay each other's goodbyes for a fixed time, which an emulated machine can outlast.
+func TestRanksLeaveEarly(t *testing.T) {
+	const ranks = 8
+	job := jobtest.Start(t, anyDevice.spec("leave early", ranks))
+	job.AwaitN(ranks, "^waiting")
+	time.Sleep(jobtest.Scale(50 * time.Millisecond)) // for the ring to form
+	// Leaving all at once, those in the middle have only each other to tell.
+	for _, signal := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGUSR1, syscall.SIGCONT} {
+		for rank := range ranks {
+			job.Signal(rank, signal)
 		}
-		job.RequireSuccess()
 	}
+	job.RequireSuccess()
 }
 
 // death has every other rank wait for the victim in every way when it dies.
