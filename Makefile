@@ -26,8 +26,9 @@ test-race:
 test-system: build
 	scripts/test-system
 
+# Each check runs four programs.
 soak:
-	go test ./btl -run '^TestRandomPrograms$$' -timeout 0 -rapid.checks 10000
+	go test ./btl -run '^TestRandomPrograms$$' -timeout 0 -rapid.checks 2500
 
 lint:
 	go vet -tags system ./...

@@ -1,0 +1,2 @@
+// Package newcomer follows the README from an empty folder.
+package newcomer
