@@ -13,7 +13,6 @@ import (
 	"unsafe"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/gobtl/gobtl/btl"
@@ -143,7 +142,12 @@ func TestTooFewDescriptors(t *testing.T) {
 					job.Await("^failed: gobtl: start: (?s:.*)ulimit -n")
 					return
 				}
-				require.NoError(t, err, job.Output())
+				if err != nil { // Close may be the first to tell a rank
+					for _, line := range regexp.MustCompile(`(?m)^(failed|panic|fatal error): .*`).FindAllString(job.Output(), -1) {
+						assert.Regexp(t, "^failed: gobtl: close: .*ulimit -n", line, job.Output())
+					}
+					job.Await("^failed: ")
+				}
 				if !strings.Contains(job.Output(), "error at") {
 					return
 				}
