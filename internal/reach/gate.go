@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -17,6 +18,7 @@ import (
 const (
 	silenceLimit = 10 * time.Second
 	acceptPause  = 100 * time.Millisecond // after accepting has failed
+	idlePause    = 20 * time.Millisecond  // likewise, while nobody waits
 )
 
 // A Policy says whom a Gate lets in. Its functions are called from many
@@ -97,6 +99,8 @@ func (g *Gate) serve(ctx context.Context) {
 		case err == nil:
 			failing = false
 			g.receive(ctx, conn)
+		case OutOfDescriptors(err) && !g.hasCaller():
+			_ = Pause(ctx, idlePause) // a spare given up now would go to some other use
 		case OutOfDescriptors(err) && g.spare != nil:
 			g.release()
 		case OutOfDescriptors(err) && g.lobby.size() > 0:
@@ -109,6 +113,18 @@ func (g *Gate) serve(ctx context.Context) {
 			_ = Pause(ctx, acceptPause) // the loop sees the end of ctx
 		}
 	}
+}
+
+// hasCaller reports whether a connection waits. With no descriptor left, accepting fails either way.
+func (g *Gate) hasCaller() bool {
+	waiting := 1
+	if raw, err := g.listener.(syscall.Conn).SyscallConn(); err == nil {
+		_ = control(raw, func(fd int) (err error) {
+			waiting, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+			return err
+		})
+	}
+	return waiting > 0
 }
 
 // receive starts a handshake, unless conn has taken the last descriptor.
