@@ -19,6 +19,7 @@ const (
 	silenceLimit = 10 * time.Second
 	acceptPause  = 100 * time.Millisecond // after accepting has failed
 	idlePause    = 20 * time.Millisecond  // likewise, while nobody waits
+	maxFailures  = 10                     // in a row, while a dialler waits that cannot even be turned away
 )
 
 // A Policy says whom a Gate lets in. Its functions are called from many
@@ -69,6 +70,9 @@ func (g *Gate) Close() error {
 	g.stop()
 	err := g.listener.Close()
 	g.workers.Wait()
+	if errors.Is(err, net.ErrClosed) { // serve has given up
+		return nil
+	}
 	return err
 }
 
@@ -92,23 +96,29 @@ func (g *Gate) release() {
 
 func (g *Gate) serve(ctx context.Context) {
 	defer g.release()
-	for failing := false; ctx.Err() == nil; {
+	for failures := 0; ctx.Err() == nil; {
 		g.lobby.shrink(ctx, lobbySize-1)
 		conn, err := g.listener.Accept()
 		switch {
 		case err == nil:
-			failing = false
+			failures = 0
 			g.receive(ctx, conn)
 		case OutOfDescriptors(err) && !g.hasCaller():
+			failures = 0
 			_ = Pause(ctx, idlePause) // a spare given up now would go to some other use
 		case OutOfDescriptors(err) && g.spare != nil:
 			g.release()
 		case OutOfDescriptors(err) && g.lobby.size() > 0:
 			g.lobby.shrink(ctx, g.lobby.size()-1)
 		default:
-			if OutOfDescriptors(err) && !failing {
-				g.policy.Report(NameLimit(err))
-				failing = true
+			if OutOfDescriptors(err) {
+				if failures++; failures == 1 {
+					g.policy.Report(NameLimit(err))
+				} else if failures > maxFailures {
+					// Diallers take silence for a stopped process, and would wait for ever.
+					g.listener.Close()
+					return
+				}
 			}
 			_ = Pause(ctx, acceptPause) // the loop sees the end of ctx
 		}
@@ -137,6 +147,7 @@ func (g *Gate) receive(ctx context.Context, conn net.Conn) {
 	if err != nil {
 		_ = card{Step: full, Limit: descriptorLimit()}.write(conn) // the dialler may have left
 		conn.Close()
+		_ = g.reserve() // before some other use takes it
 		g.policy.Report(fmt.Errorf("accept a connection: %w", NameLimit(err)))
 		return
 	}
