@@ -155,7 +155,7 @@ func TestTooFewDescriptors(t *testing.T) {
 				// A victim that could open no connection has no way to say why.
 				if !strings.Contains(job.Output(), "this rank is cut off") {
 					for _, line := range regexp.MustCompile(`(?m)^error at [^1].*`).FindAllString(job.Output(), -1) {
-						assert.Contains(t, line, "ulimit -n", job.Output())
+						assert.Regexp(t, "ulimit -n|it has finished", line, job.Output()) // its goodbye may overtake the reason
 					}
 				}
 			})
