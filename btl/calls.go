@@ -29,7 +29,7 @@ func (c *Comm) Recv[T any](ctx context.Context, from, tag int, buf []T) (Status,
 	if err := checkElement[T](); err != nil {
 		return Status{}, err
 	}
-	return c.receive(ctx, from, tag, &target{buf: mem.Bytes(buf), element: mem.SizeOf[T]()})
+	return c.receive(ctx, from, tag, mem.Bytes(buf), mem.SizeOf[T](), nil)
 }
 
 // RecvAlloc is Recv for a message of unknown size, which it returns in a new slice.
@@ -39,7 +39,7 @@ func (c *Comm) RecvAlloc[T any](ctx context.Context, from, tag int) ([]T, Status
 	}
 	var buf []T
 	element := mem.SizeOf[T]()
-	status, err := c.receive(ctx, from, tag, &target{element: element, allocate: func(bytes int) []byte {
+	status, err := c.receive(ctx, from, tag, nil, element, &unsized{allocate: func(bytes int) []byte {
 		if element > 0 {
 			buf = make([]T, (bytes+element-1)/element)
 		}
@@ -57,12 +57,12 @@ func (c *Comm) SendRecv[S, R any](ctx context.Context, to, sendTag int, send []S
 	if err := cmp.Or(checkElement[S](), checkElement[R](), c.checkSend(to, sendTag), c.checkReceive(from, recvTag)); err != nil {
 		return Status{}, err
 	}
-	return c.exchange(ctx, to, sendTag, mem.Bytes(send), from, recvTag, &target{buf: mem.Bytes(recv), element: mem.SizeOf[R]()})
+	return c.exchange(ctx, to, sendTag, mem.Bytes(send), from, recvTag, mem.Bytes(recv), mem.SizeOf[R]())
 }
 
 // Probe waits for a message that Recv would match, and describes it without receiving it.
 func (c *Comm) Probe(ctx context.Context, from, tag int) (Status, error) {
-	return c.receive(ctx, from, tag, &target{element: 1, probe: true})
+	return c.receive(ctx, from, tag, nil, 1, &probe)
 }
 
 // Isend starts a Send. Nothing may write to buf until the request is complete.
@@ -80,7 +80,7 @@ func (c *Comm) Irecv[T any](from, tag int, buf []T) Request {
 	if err := checkElement[T](); err != nil {
 		return c.failedRequest(err)
 	}
-	return c.irecv(from, tag, &target{buf: mem.Bytes(buf), element: mem.SizeOf[T]()})
+	return c.irecv(from, tag, mem.Bytes(buf), mem.SizeOf[T]())
 }
 
 func (c *Comm) send(ctx context.Context, to, tag int, data []byte) (err error) {
@@ -96,29 +96,29 @@ func (c *Comm) send(ctx context.Context, to, tag int, data []byte) (err error) {
 	return err
 }
 
-func (c *Comm) receive(ctx context.Context, from, tag int, into *target) (Status, error) {
+func (c *Comm) receive(ctx context.Context, from, tag int, buf []byte, element int, kind *unsized) (Status, error) {
 	if ctx.Err() != nil {
 		return Status{}, interrupted(ctx)
 	}
 	e := c.engine
 	e.mu.Lock()
-	status, err := e.finish(ctx, c.startReceive(from, tag, into))
+	status, err := e.finish(ctx, c.startReceive(from, tag, buf, element, kind))
 	e.mu.Unlock()
 	return status, err
 }
 
-func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from, recvTag int, into *target) (Status, error) {
+func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from, recvTag int, buf []byte, element int) (Status, error) {
 	if ctx.Err() != nil {
 		return Status{}, interrupted(ctx)
 	}
-	if overlap(data, into.buf) && to != NoRank && from != NoRank {
+	if overlap(data, buf) && to != NoRank && from != NoRank {
 		return Status{}, errOverlap
 	}
 	e := c.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	send := c.startSend(to, sendTag, data)
-	receive := c.startReceive(from, recvTag, into)
+	receive := c.startReceive(from, recvTag, buf, element, nil)
 	if send == nil {
 		return e.finish(ctx, receive)
 	}
@@ -144,10 +144,10 @@ func (c *Comm) isend(to, tag int, data []byte) Request {
 	return handle
 }
 
-func (c *Comm) irecv(from, tag int, into *target) Request {
+func (c *Comm) irecv(from, tag int, buf []byte, element int) Request {
 	e := c.engine
 	e.mu.Lock()
-	handle := c.startReceive(from, tag, into).handle()
+	handle := c.startReceive(from, tag, buf, element, nil).handle()
 	e.delegate()
 	e.mu.Unlock()
 	return handle

@@ -100,11 +100,11 @@ func (r *request) describe() string {
 	switch {
 	case r.sending:
 		return "send to " + describe(r.envelope, r.size, context)
-	case r.probe:
+	case r.isProbe():
 		return "probe for " + describe(r.receive.Pattern, -1, context)
 	case r.stage != posted:
 		return "receive from " + describe(r.envelope, r.size, context)
-	case r.allocate != nil:
+	case r.unsized != nil:
 		return "receive from " + describe(r.receive.Pattern, -1, context)
 	}
 	return "receive from " + describe(r.receive.Pattern, len(r.buf), context)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
+
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 // elementErrors remembers the verdict on each composite element type.
@@ -11,14 +13,16 @@ var elementErrors sync.Map // reflect.Type to error
 
 // checkElement refuses a type whose bytes mean nothing in another process.
 func checkElement[T any]() error {
-	t := reflect.TypeFor[T]()
+	if mem.SizeOf[T]()%8 != 0 {
+		return nil // a pointer would have aligned it
+	}
+	return checkType(reflect.TypeFor[T]())
+}
+
+func checkType(t reflect.Type) error {
 	if t.Kind() <= reflect.Complex128 {
 		return nil
 	}
-	return checkComposite(t)
-}
-
-func checkComposite(t reflect.Type) error {
 	verdict, known := elementErrors.Load(t)
 	if !known {
 		if path, culprit := findPointer(t); culprit != nil {

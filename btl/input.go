@@ -8,26 +8,30 @@ import (
 // readBurst bounds the records read from one ring before the others have their turn.
 const readBurst = 64
 
-// readRing handles the record with header h and those behind it, until goal is complete.
-func (l *link) readRing(h wire.Header, goal *request) {
-	for n := 1; l.readRecord(h) && n < readBurst && (goal == nil || goal.stage != complete); n++ {
+// readRing handles the record with header h and up to limit-1 behind it, until goal is complete.
+func (l *link) readRing(h wire.Header, limit int, goal *request) {
+	for {
+		if h == 0 || h.Length() > l.maxPayload {
+			l.reject("ring header %#x", uint64(h))
+			return
+		}
+		record := l.in.Record(h)
+		if h.HasControl() {
+			l.onRecord(h, record)
+		} else {
+			l.onMessage(h.Context(), h.Tag(), record[:h.Length()])
+		}
+		l.in.Release(record)
+		if limit--; limit == 0 || l.deaf || goal != nil && goal.stage == complete {
+			break
+		}
 		if h = l.in.Peek(); h == 0 {
 			break
 		}
 	}
-	l.returnRoom()
-}
-
-// readRecord handles the ring's next record, and reports whether the link can still be read.
-func (l *link) readRecord(h wire.Header) bool {
-	if h == 0 || h.Length() > l.maxPayload {
-		l.reject("ring header %#x", uint64(h))
-		return false
+	if l.in.Due() {
+		l.returnRoom()
 	}
-	record := l.in.Record(h)
-	l.onRecord(h, record)
-	l.in.Release(record)
-	return !l.deaf
 }
 
 // onCompletion handles one of the link's completions.
@@ -53,7 +57,7 @@ func (l *link) onCompletion(c *verbs.Completion) {
 		if !l.in.Active() {
 			l.reject("a write with no ring")
 		} else if !l.granted.Ordered {
-			l.readRecord(l.in.Peek())
+			l.readRing(l.in.Peek(), 1, nil)
 		}
 	default:
 		l.onSent(c.ID)

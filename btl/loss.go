@@ -120,7 +120,7 @@ func (e *engine) drain(l *link) {
 		moved := l.device.poll()
 		if slices.Contains(e.rings, l) {
 			if h := l.in.Peek(); h != 0 {
-				l.readRing(h, nil)
+				l.readRing(h, readBurst, nil)
 				moved = true
 			}
 		}

@@ -33,7 +33,7 @@ func (e *engine) poll() (moved bool) {
 	reached := false
 	for _, l := range e.rings {
 		if h := l.in.Peek(); h != 0 {
-			l.readRing(h, goal)
+			l.readRing(h, readBurst, goal)
 			if moved, reached = true, goal != nil && goal.stage == complete; reached {
 				break
 			}

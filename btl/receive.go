@@ -8,6 +8,7 @@ import (
 	"github.com/gobtl/gobtl/btl/internal/idle"
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 const (
@@ -48,11 +49,11 @@ func footprint(size int) int {
 }
 
 // startReceive returns the request of a receive or a probe, which may be complete already.
-func (c *Comm) startReceive(from, tag int, into *target) *request {
-	showOrderToRaceDetector()
+func (c *Comm) startReceive(from, tag int, buf []byte, element int, kind *unsized) *request {
+	mem.ShowOrder()
 	e := c.engine
 	r := c.newRequest()
-	r.sending, r.target = false, *into
+	r.sending, r.buf, r.element, r.unsized = false, buf, element, kind
 	pattern, ok := c.pattern(from, tag)
 	if !ok || c.closed != nil || e.closing {
 		return c.refuseReceive(r, from, tag)
@@ -71,7 +72,7 @@ func (c *Comm) startReceive(from, tag int, into *target) *request {
 		}
 		e.connect(p)
 	}
-	if r.probe {
+	if r.isProbe() {
 		r.stage, e.probes = probing, append(e.probes, r)
 	} else {
 		r.stage = posted
@@ -104,11 +105,11 @@ func (e *engine) matchUnexpected(r *request) bool {
 			if r.receive.Pattern.Source == match.Any {
 				e.discard(m)
 				continue
-			} else if !r.probe {
+			} else if !r.isProbe() {
 				e.discard(m)
 			}
 			r.failAtOnce(err)
-		case r.probe:
+		case r.isProbe():
 			r.see(m)
 		default:
 			e.unexpected.Remove(&m.entry)
@@ -153,8 +154,8 @@ func (e *engine) take(r *request, m *message) {
 // fill completes a receive with an eager message.
 func (r *request) fill(envelope match.Key, payload []byte) {
 	r.bind(envelope, len(payload))
+	r.end(nil) // nobody looks before the lock is free
 	copy(r.buf, payload)
-	r.end(nil)
 }
 
 // onMessage handles an eager message.

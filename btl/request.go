@@ -6,6 +6,7 @@ import (
 
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 // spareRequests bounds the finished requests that an engine keeps for reuse.
@@ -32,8 +33,10 @@ type request struct {
 	sending    bool
 	watched    bool // watchers or done is set
 	comm       *Comm
-	target
-	receive match.Receive[request]
+	buf        []byte
+	element    int      // size in bytes, of a receive's
+	unsized    *unsized // nil for most
+	receive    match.Receive[request]
 
 	envelope match.Key // of the message; a send has its destination as Source
 	size     int       // of the message
@@ -51,13 +54,14 @@ type request struct {
 	done     chan struct{}
 }
 
-// A target says what a receive does with its message. A send uses only buf.
-type target struct {
-	buf      []byte
-	element  int                    // size in bytes
-	allocate func(bytes int) []byte // makes buf at the match
-	probe    bool
+// unsized is a receive that brings no buffer.
+type unsized struct {
+	allocate func(bytes int) []byte // makes one at the match
 }
+
+var probe = unsized{allocate: func(int) []byte { return nil }}
+
+func (r *request) isProbe() bool { return r.unsized == &probe }
 
 // sentAtOnce stands for every send that was complete when Isend returned.
 var sentAtOnce request
@@ -102,19 +106,29 @@ func (r *request) wakeWatchers() {
 
 // collect returns the outcome of a complete request, and recycles it.
 func (r *request) collect() (status Status, err error) {
-	showOrderToRaceDetector()
 	if r.failure != nil {
-		err = r.failure
+		err, r.failure = r.failure, nil
 		if lost, ok := errors.AsType[*PeerError](err); ok && lost.Rank != AnySource {
 			r.engine.peer(lost.Rank).reported = true
 		}
 	} else if !r.sending {
 		status, err = r.status()
 	}
-	r.generation++
-	r.buf, r.allocate, r.failure = nil, nil, nil
-	r.engine.requests.Put(r, spareRequests)
+	r.unsized = nil
+	r.recycle()
 	return status, err
+}
+
+// isPlain reports whether a complete request is sure to have no error, and can just be recycled.
+func (r *request) isPlain() bool {
+	return r.failure == nil && (r.sending || r.size == len(r.buf) && r.size&(r.element-1)|r.element&(r.element-1) == 0)
+}
+
+func (r *request) recycle() {
+	mem.ShowOrder()
+	r.generation++
+	r.buf = nil
+	r.engine.requests.Put(r, spareRequests)
 }
 
 func (r *request) status() (Status, error) {
@@ -122,7 +136,7 @@ func (r *request) status() (Status, error) {
 	if s.Source != NoRank {
 		s.Source, _ = r.comm.rankOf(s.Source)
 	}
-	if r.probe {
+	if r.isProbe() {
 		s.Count, s.Bytes = r.size, r.size
 		return s, nil
 	}
@@ -142,10 +156,16 @@ func (r *request) status() (Status, error) {
 
 // bind gives a receive its message, and cuts buf to the part that will be stored.
 func (r *request) bind(envelope match.Key, size int) {
-	if r.allocate != nil {
-		r.buf = r.allocate(size)
+	if r.envelope, r.size = envelope, size; size != len(r.buf) || r.unsized != nil {
+		r.fit()
 	}
-	r.envelope, r.size, r.buf = envelope, size, r.buf[:min(size, len(r.buf))]
+}
+
+func (r *request) fit() {
+	if r.unsized != nil {
+		r.buf = r.unsized.allocate(r.size)
+	}
+	r.buf = r.buf[:min(r.size, len(r.buf))]
 }
 
 // startTransfer enters a request in the table of transfers.

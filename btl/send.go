@@ -3,6 +3,7 @@ package btl
 import (
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 // An outgoing is a place in a peer's queue: a send, or a notice that must follow the sends before it.
@@ -13,7 +14,7 @@ type outgoing struct {
 
 // startSend returns the send's request, or nil if it is complete already.
 func (c *Comm) startSend(to, tag int, data []byte) *request {
-	showOrderToRaceDetector()
+	mem.ShowOrder()
 	e := c.engine
 	if uint(to) >= uint(c.size) || uint(tag) > MaxTag || c.closed != nil || e.closing {
 		return c.refuseSend(to, tag)

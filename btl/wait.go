@@ -123,18 +123,25 @@ func WaitAll(ctx context.Context, rs ...Request) (err error) {
 			continue
 		}
 		e.mu.Lock()
-		for ; len(rs) > 0 && (rs[0].engine() == e || rs[0].engine() == nil); rs = rs[1:] {
-			if rs[0].engine() == nil {
+		for ; len(rs) > 0; rs = rs[1:] {
+			r := rs[0].request
+			if r == nil || r == &sentAtOnce {
 				continue
+			} else if r.engine != e {
+				break
 			}
-			if !rs[0].finished() {
+			if r.stage != complete && r.generation == rs[0].generation {
 				if _, interruption := e.await(ctx, rs[:1], nil); interruption != nil {
-					interruption = e.explain(ctx, rs[0].request)
+					interruption = e.explain(ctx, r)
 					e.mu.Unlock()
 					return joinTwo(err, interruption)
 				}
 			}
-			if _, failure := rs[0].collect(); err == nil {
+			if r.generation != rs[0].generation {
+				continue
+			} else if r.isPlain() {
+				r.recycle()
+			} else if _, failure := r.collect(); err == nil {
 				err = failure
 			}
 		}

@@ -10,3 +10,6 @@ func LoadFence()
 //
 //go:noescape
 func PrefetchForWrite(b []byte)
+
+// Goroutine returns a number that no other live goroutine has: the address of the runtime's record of it.
+func Goroutine() uintptr

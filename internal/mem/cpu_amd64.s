@@ -17,3 +17,8 @@ line:
 	SUBQ $64, CX
 	JG   line
 	RET
+
+TEXT ·Goroutine(SB), NOSPLIT, $0-8
+	MOVQ (TLS), AX
+	MOVQ AX, ret+0(FP)
+	RET

@@ -17,3 +17,7 @@ line:
 	SUBS $64, R1
 	BGT  line
 	RET
+
+TEXT ·Goroutine(SB), NOSPLIT, $0-8
+	MOVD g, ret+0(FP)
+	RET

@@ -1,6 +1,7 @@
 package speed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"testing"
@@ -215,4 +216,31 @@ func BenchmarkWholeJob(b *testing.B) {
 			}
 		})
 	}
+}
+
+// BenchmarkProcessorTime plays both ranks of a stream in one goroutine, which
+// leaves only the instructions that a small message takes, at both ends.
+func BenchmarkProcessorTime(b *testing.B) {
+	const window = 64
+	partner, finished := make(chan *btl.Comm), make(chan struct{})
+	require.NoError(b, btl.RunLocal(b.Context(), 2, func(ctx context.Context, c *btl.Comm) (err error) {
+		if c.Rank() == 1 {
+			partner <- c
+			<-finished
+			return nil
+		}
+		defer close(finished)
+		receiver, out, in := <-partner, make([]byte, 8), make([]byte, 8)
+		var requests [2 * window]btl.Request
+		for i := 0; i < b.N && err == nil; i += window {
+			for j := range window {
+				requests[window+j] = receiver.Irecv(0, 0, in)
+			}
+			for j := range window {
+				requests[j] = c.Isend(1, 0, out)
+			}
+			err = cmp.Or(btl.WaitAll(ctx, requests[:]...), btl.WaitAll(ctx, c.Irecv(1, 0, out), receiver.Isend(0, 0, in)))
+		}
+		return err
+	}))
 }

@@ -28,8 +28,10 @@ func (q *queuePair) Wake() { q.peer.rope.pull() }
 
 // Locate takes longer once for each busy stretch of memory; see noteTraffic.
 func (q *queuePair) Locate(buf []byte) (at verbs.Remote, shared bool) {
-	noteTraffic(buf)
-	return q.device.arena.locate(buf)
+	if at, shared = q.device.arena.locate(buf); !shared && q.peer.process.denial.Load() == nil {
+		noteTraffic(buf, func() bool { return !q.peer.isCopying() })
+	}
+	return at, shared
 }
 
 func (q *queuePair) Reaches(at verbs.Remote) bool {
@@ -42,9 +44,6 @@ func (q *queuePair) Write(spans []verbs.Span) error { return q.copyDirect(toPeer
 func (q *queuePair) copyDirect(way direction, spans []verbs.Span) error {
 	if q.peer == nil {
 		return errNotConnected
-	}
-	for i := range spans {
-		noteTraffic(spans[i].Local)
 	}
 	var err error
 	if q.beginCopy() {

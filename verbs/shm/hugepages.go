@@ -18,61 +18,53 @@ const (
 	hugePage     = 1 << hugePageBits
 
 	collapseAfter    = 8 << 20      // bytes that a region carries first
+	recollapseAfter  = 1 << 30      // and after that, since the runtime splits a huge page to release part of it
 	collapsesPerCall = 4            // bounds the delay to one message
-	collapseTries    = 3            // the kernel refuses while a peer is copying the region
 	slightGrowth     = hugePage / 8 // any collapse may add this much to the process
 	growthBudget     = 8 << 20      // what all others may add together
 )
 
 // A tally is the traffic of one huge page's worth of addresses, a region:
 //
-//	63     28 27   25 24     0
-//	| region | tries | bytes |
+//	63     28 27                                  0
+//	| region | cache lines to go before a collapse |
 type tally uint64
 
-const (
-	triesShift  = 25
-	regionShift = 28
-	settled     = 1<<(regionShift-triesShift) - 1 // as tries: collapsed, or given up on
-)
+const regionShift = 28
 
-func newTally(region uintptr, tries, bytes int) tally {
-	return tally(region)<<regionShift | tally(tries)<<triesShift | tally(bytes)
+func newTally(region uintptr, bytes int) tally {
+	return tally(region)<<regionShift | tally(bytes/mem.CacheLine)
 }
 
 func (t tally) region() uintptr { return uintptr(t >> regionShift) }
-func (t tally) tries() int      { return int(t>>triesShift) & settled }
-func (t tally) bytes() int      { return int(t & (1<<triesShift - 1)) }
+func (t tally) bytes() int      { return int(t&(1<<regionShift-1)) * mem.CacheLine }
 
 var (
 	tallies [512]atomic.Uint64 // by region number; a newcomer takes the place of another
 	grown   atomic.Int64       // bytes of growthBudget spent
 )
 
-// noteTraffic counts buf as carried once more, and collapses the regions that this makes busy.
-func noteTraffic(buf []byte) {
+// noteTraffic counts buf as carried once more, and collapses the regions that this
+// makes busy. The kernel refuses while a peer is copying one, so it waits until
+// quiet holds. Counts may be lost between goroutines, which does no harm.
+func noteTraffic(buf []byte, quiet func() bool) {
 	at, collapses := mem.Address(buf), 0
 	for end := at + uintptr(len(buf)); at < end && collapses < collapsesPerCall; {
 		region := at >> hugePageBits
 		n := int(min(end, (region+1)<<hugePageBits) - at)
 		at += uintptr(n)
 
-		slot := &tallies[region%uintptr(len(tallies))]
-		old := tally(slot.Load())
-		now := old
-		if old.region() != region {
-			now = newTally(region, 0, 0)
+		slot, left := &tallies[region%uintptr(len(tallies))], collapseAfter
+		if old := tally(slot.Load()); old.region() == region {
+			left = old.bytes()
 		}
-		switch {
-		case now.tries() == settled:
-		case now.bytes()+n < collapseAfter:
-			slot.CompareAndSwap(uint64(old), uint64(now)+uint64(n)) // a lost count does no harm
-		case slot.CompareAndSwap(uint64(old), uint64(newTally(region, settled, 0))):
+		if left = max(left-n, 0); left == 0 && quiet() {
 			collapses++
-			if busy := collapse(region<<hugePageBits, n == hugePage); busy && now.tries()+1 < collapseTries {
-				slot.Store(uint64(newTally(region, now.tries()+1, 0)))
+			if left = recollapseAfter; collapse(region<<hugePageBits, n == hugePage) {
+				left = collapseAfter
 			}
 		}
+		mem.Publish(slot, uint64(newTally(region, left)))
 	}
 }
 

@@ -39,7 +39,7 @@ func absent(t *testing.T, region []byte) int {
 
 func carry(buf []byte, total int) {
 	for range total / len(buf) {
-		noteTraffic(buf)
+		noteTraffic(buf, func() bool { return true })
 	}
 }
 
@@ -73,5 +73,7 @@ func TestCoveredAndResidentRegionsNeedNoBudget(t *testing.T) {
 
 	require.NoError(t, unix.Madvise(covered[4096:], unix.MADV_DONTNEED))
 	carry(covered, 2*collapseAfter)
-	assert.NotZero(t, absent(t, covered), "a region is collapsed only once")
+	assert.NotZero(t, absent(t, covered), "it is not collapsed again soon")
+	carry(covered, recollapseAfter)
+	assert.Zero(t, absent(t, covered))
 }

@@ -112,7 +112,7 @@ func (p *peer) nextOffer() (offset uint64, length int, err error) {
 
 // deliver completes the peer's next receive.
 func (p *peer) deliver(kind stampKind, value uint32) {
-	showOrderToRaceDetector()
+	mem.ShowOrder()
 	mem.Publish(&p.arrivals[p.sent&p.mask], uint64(newStamp(p.sent, kind, value)))
 	p.sent++
 }

@@ -53,7 +53,7 @@ func (q *queuePair) reap(out []verbs.Completion) int {
 		if q.failure == nil && !arrival.is(q.reaped) || q.closed.Load() {
 			break
 		}
-		showOrderToRaceDetector()
+		mem.ShowOrder()
 		out[n] = q.completeReceive(arrival)
 		q.reaped++
 		q.nextArrival = &q.arrivals[q.reaped&q.mask]

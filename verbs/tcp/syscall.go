@@ -4,6 +4,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gobtl/gobtl/internal/mem"
 )
 
 // These calls never block, so they skip the scheduler. Every pointer that they
@@ -30,14 +32,14 @@ func (v *vector) add(b []byte) {
 
 // send writes what the socket takes and empties v. A full socket gives EAGAIN.
 func (v *vector) send(fd int) (int, unix.Errno) {
-	showOrderToRaceDetector()
+	mem.ShowOrder()
 	return v.transfer(fd, unix.SYS_SENDTO, unix.SYS_SENDMSG)
 }
 
 // receive reads what the socket has and empties v. An empty socket gives EAGAIN.
 func (v *vector) receive(fd int) (int, unix.Errno) {
 	n, errno := v.transfer(fd, unix.SYS_RECVFROM, unix.SYS_RECVMSG)
-	showOrderToRaceDetector()
+	mem.ShowOrder()
 	return n, errno
 }
 

@@ -11,13 +11,13 @@ import (
 const (
 	// yieldEvery is how long a rank with a core of its own spins between offering it to others.
 	yieldEvery = 10 * time.Microsecond
-	// An offer that takes longer than taken was accepted; longer than hogged, by someone who computes.
+	// An offer that takes longer than taken may have been accepted; longer than hogged, by someone who computes.
 	taken  = 2 * time.Microsecond
 	hogged = time.Millisecond
-	// hogMemory is how long to make no offers after one was hogged.
+	// hogMemory is the longest time to make no offers after one was hogged.
 	hogMemory = 50 * time.Millisecond
-	// crowdMemory is how many declined offers in a row show that the crowd has gone.
-	crowdMemory = 4
+	// crowdMemory is how many offers follow one that was accepted, before the next is looked at.
+	crowdMemory = 8
 )
 
 var (
@@ -28,14 +28,15 @@ var (
 // Now reads the monotonic clock alone, which is half the cost of time.Now.
 func Now() time.Duration { return time.Since(epoch) }
 
-// A Spinner paces one rank's polling. It learns from the time that a yield takes
-// whether the core is shared. With other ranks, it yields after every poll, since
-// the awaited one may need this core. With a computation, it soon gives up,
-// since the scheduler favours a sleeper over a thread that yields.
+// A Spinner paces one rank's polling. It learns from its yields whether the core
+// is shared. With other ranks, it yields after every poll, since the awaited one
+// may need this core. With a computation, it soon gives up, since the scheduler
+// favours a sleeper over a thread that yields.
 type Spinner struct {
 	limit       time.Duration
 	procs       int32
 	crowd       int
+	switches    int64 // times that the thread had lost its core, at the last look
 	hoggedUntil time.Duration
 
 	since, yielded time.Duration // of this spin; since is 0 before its first Continue
@@ -47,8 +48,11 @@ func NewSpinner(limit time.Duration) *Spinner {
 	return &Spinner{limit: limit, procs: int32(runtime.GOMAXPROCS(0))}
 }
 
-// Close ends the spinner.
-func (s *Spinner) Close() { ranks.Add(-1) }
+// Close ends the spinner, and leaves no goroutine of this package running.
+func (s *Spinner) Close() {
+	ranks.Add(-1)
+	fence.settle()
+}
 
 // Reset starts a spin, or starts it again after progress.
 func (s *Spinner) Reset() { s.since = 0 }
@@ -73,20 +77,32 @@ func (s *Spinner) Continue(lock *Lock) bool {
 	}
 	lock.Unlock()
 	// With a processor to spare Go runs other goroutines there, and Gosched would only wake its thread.
+	between := now
 	if ranks.Load() >= s.procs {
 		runtime.Gosched()
+		between = Now()
 	}
 	unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	back := Now()
 	lock.Lock()
-	s.yielded = back
-	switch took := s.yielded - now; {
-	case took > hogged:
-		s.crowd, s.hoggedUntil = 0, s.yielded+min(hogMemory, 10*took)
-	case took > taken:
-		s.crowd = crowdMemory
-	case s.crowd > 0:
+	switch s.yielded = back; {
+	case back-now > hogged:
+		s.crowd, s.hoggedUntil = 0, back+min(hogMemory, 10*(back-now))
+	case s.crowd > 1:
 		s.crowd--
+	case between-now > taken || back-between > taken && s.wasSwitchedOut():
+		s.crowd = crowdMemory
+	default:
+		s.crowd = 0
 	}
 	return true
+}
+
+// wasSwitchedOut tells a yield that let another thread run from a system call that is merely slow.
+func (s *Spinner) wasSwitchedOut() bool {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_THREAD, &usage) // cannot fail with these arguments
+	before := s.switches
+	s.switches = usage.Nivcsw
+	return s.switches != before
 }

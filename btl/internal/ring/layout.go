@@ -14,6 +14,9 @@
 package ring
 
 import (
+	"sync/atomic"
+	"unsafe"
+
 	"github.com/gobtl/gobtl/btl/internal/wire"
 	"github.com/gobtl/gobtl/internal/mem"
 )
@@ -25,10 +28,21 @@ const alignFrom = 256
 func MinSize(maxPayload int) int { return 4 * mem.AlignUp(maxPayload+wire.Overhead, mem.CacheLine) }
 
 // A cursor is the position of the next record, which both ends compute alike.
-type cursor struct{ top, floor, size int }
+type cursor struct {
+	top, floor, size int
+	memory           unsafe.Pointer // nil at a writer that cannot store into the ring
+}
 
-func newCursor(size, maxPayload int) cursor {
-	return cursor{top: size, floor: maxPayload + wire.Overhead, size: size}
+func newCursor(size, maxPayload int, memory []byte) cursor {
+	return cursor{top: size, floor: maxPayload + wire.Overhead, size: size, memory: unsafe.Pointer(unsafe.SliceData(memory))}
+}
+
+// word and bytes check no bounds. Since top is never below floor, a record of up
+// to maxPayload bytes and the word before it always lie inside the ring.
+func (c *cursor) word(at int) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Add(c.memory, at)) }
+
+func (c *cursor) bytes(at, n int) []byte {
+	return (*[1 << 40]byte)(unsafe.Add(c.memory, at))[:n:n]
 }
 
 // start returns where the next record begins.

@@ -8,13 +8,12 @@ import (
 // A Reader is the receiver's end. The zero Reader has no ring.
 type Reader struct {
 	cursor
-	bytes []byte
 	freed int
 }
 
 // NewReader returns the reader of a ring in zeroed memory.
 func NewReader(bytes []byte, maxPayload int) Reader {
-	return Reader{cursor: newCursor(len(bytes), maxPayload), bytes: bytes}
+	return Reader{cursor: newCursor(len(bytes), maxPayload, bytes)}
 }
 
 // Active reports whether there is a ring.
@@ -23,16 +22,19 @@ func (r *Reader) Active() bool { return r.size != 0 }
 // Peek returns the next record's header, or zero. That proves the record whole
 // only on a device that delivers the last word of a write last.
 func (r *Reader) Peek() wire.Header {
-	return wire.Header(mem.Word(r.bytes, r.top-wire.WordSize).Load())
+	return wire.Header(r.word(r.top - wire.WordSize).Load())
 }
 
 // Record returns the next record, whose length the caller has checked against maxPayload.
-func (r *Reader) Record(h wire.Header) []byte { return r.bytes[r.start(h):r.top] }
+func (r *Reader) Record(h wire.Header) []byte {
+	start := r.start(h)
+	return r.bytes(start, r.top-start)
+}
 
 // Release passes a record that has been read.
 func (r *Reader) Release(record []byte) {
 	if r.top == r.size {
-		mem.Word(r.bytes, r.size-wire.WordSize).Store(0)
+		mem.Publish(r.word(r.size-wire.WordSize), 0)
 	}
 	top, used := r.after(r.top - len(record))
 	r.top, r.freed = top, r.freed+used

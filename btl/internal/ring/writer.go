@@ -8,21 +8,20 @@ import (
 // A Writer is the sender's end. The zero Writer has no ring.
 type Writer struct {
 	cursor
-	free   int
-	mapped []byte // the ring itself, where the sender can store into it
-	warm   int    // the lowest byte of this lap that has been prefetched
+	free int
+	warm int // the lowest byte of this lap that has been prefetched
 }
 
 // NewWriter returns the writer of an empty ring. mapped may be nil.
 func NewWriter(size, maxPayload int, mapped []byte) Writer {
-	return Writer{cursor: newCursor(size, maxPayload), free: size, mapped: mapped, warm: size}
+	return Writer{cursor: newCursor(size, maxPayload, mapped), free: size, warm: size}
 }
 
 // Active reports whether there is a ring.
 func (w *Writer) Active() bool { return w.size != 0 }
 
 // Mapped reports whether Store can be used.
-func (w *Writer) Mapped() bool { return w.mapped != nil }
+func (w *Writer) Mapped() bool { return w.memory != nil }
 
 // Return takes back bytes that the reader is done with.
 func (w *Writer) Return(bytes int) { w.free += bytes }
@@ -43,15 +42,18 @@ func (w *Writer) Advance(start int) {
 
 // Store copies a record into a mapped ring, unless that is full.
 func (w *Writer) Store(h wire.Header, c *wire.Control, payload []byte) bool {
-	start, end, ok := w.Place(h)
-	if !ok {
+	start, end := w.start(h), w.top
+	top, used := w.after(start)
+	if used+wire.WordSize > w.free {
 		return false
 	}
-	w.Advance(start)
-	record := w.mapped[start:end]
-	*mem.At[uint64](w.mapped, start-wire.WordSize) = 0
-	copy(record, payload)
-	wire.PutTail(record, h, c)
+	w.top, w.free = top, w.free-used
+	mem.Publish(w.word(start-wire.WordSize), 0)
+	if c != nil {
+		wire.PutControl(w.bytes(start, end-start), c)
+	}
+	copy(w.bytes(start, len(payload)), payload)
+	mem.Publish(w.word(end-wire.WordSize), uint64(h))
 	if ahead := max(end-start, 512); start-ahead < w.warm {
 		w.prefetch(start, ahead)
 	}
@@ -65,7 +67,7 @@ func (w *Writer) prefetch(start, ahead int) {
 	if w.top == w.size {
 		w.warm = w.size
 	} else if low >= 0 && start-low <= w.free {
-		mem.PrefetchForWrite(w.mapped[low:high])
+		mem.PrefetchForWrite(w.bytes(low, high-low))
 		w.warm = low
 	}
 }

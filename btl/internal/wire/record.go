@@ -7,13 +7,17 @@ import (
 	"github.com/gobtl/gobtl/internal/mem"
 )
 
-// PutTail fills the end of an aligned record: its Control, if it has one, and then its header.
+// PutControl puts c into an aligned record.
+func PutControl(record []byte, c *Control) {
+	*mem.At[Control](record, len(record)-WordSize-ControlSize) = *c
+}
+
+// PutTail fills the end of an aligned record: its Control, if it has one, and its header.
 func PutTail(record []byte, h Header, c *Control) {
-	end := len(record) - WordSize
 	if c != nil {
-		*mem.At[Control](record, end-ControlSize) = *c
+		PutControl(record, c)
 	}
-	mem.Publish(mem.Word(record, end), uint64(h))
+	*mem.At[Header](record, len(record)-WordSize) = h
 }
 
 // ControlOf returns a copy of an aligned record's Control, which the peer can no longer change.
