@@ -92,6 +92,7 @@ type timer func(context.Context, Loop, Counts) (timing, error)
 func (m measurement) trial(ctx context.Context, counts Counts, timer timer) (t timing, err error) {
 	trial := &Trial{Group: m.group, Size: m.size, Window: m.window(m.options), Options: m.options}
 	defer func() { err = cmp.Or(err, trial.release()) }()
+	runtime.GC() // frees the last trial's buffers for reuse, as free does in C
 	loop, err := m.Setup(trial)
 	if err != nil {
 		return timing{}, err
