@@ -3,6 +3,7 @@ package btl
 import (
 	"cmp"
 	"context"
+	"math/bits"
 
 	"github.com/gobtl/gobtl/internal/mem"
 )
@@ -71,7 +72,16 @@ func (c *Comm) Isend[T any](to, tag int, buf []T) Request {
 	if err := checkElement[T](); err != nil {
 		return c.failedRequest(err)
 	}
-	return c.isend(to, tag, mem.Bytes(buf))
+	e, data, handle := c.engine, mem.Bytes(buf), Request{request: &sentAtOnce}
+	e.mu.Lock()
+	if !c.sendExpress(to, tag, data) {
+		if r := c.startSend(to, tag, data, true); r != nil {
+			handle = r.handle()
+			e.delegate()
+		}
+	}
+	e.mu.Unlock()
+	return handle
 }
 
 // Irecv starts a Recv. Nothing may use buf until the request is complete.
@@ -80,7 +90,16 @@ func (c *Comm) Irecv[T any](from, tag int, buf []T) Request {
 	if err := checkElement[T](); err != nil {
 		return c.failedRequest(err)
 	}
-	return c.irecv(from, tag, mem.Bytes(buf), mem.SizeOf[T]())
+	e := c.engine
+	e.mu.Lock()
+	r := c.postExpress(from, tag, mem.Bytes(buf), mem.SizeOf[T]())
+	if r == nil {
+		r = c.startReceive(from, tag, mem.Bytes(buf), mem.SizeOf[T](), nil)
+		e.delegate()
+	}
+	handle := r.handle()
+	e.mu.Unlock()
+	return handle
 }
 
 func (c *Comm) send(ctx context.Context, to, tag int, data []byte) (err error) {
@@ -89,8 +108,10 @@ func (c *Comm) send(ctx context.Context, to, tag int, data []byte) (err error) {
 	}
 	e := c.engine
 	e.mu.Lock()
-	if r := c.startSend(to, tag, data); r != nil {
-		_, err = e.finish(ctx, r)
+	if !c.sendExpress(to, tag, data) {
+		if r := c.startSend(to, tag, data, false); r != nil {
+			_, err = e.finish(ctx, r)
+		}
 	}
 	e.mu.Unlock()
 	return err
@@ -102,9 +123,18 @@ func (c *Comm) receive(ctx context.Context, from, tag int, buf []byte, element i
 	}
 	e := c.engine
 	e.mu.Lock()
-	status, err := e.finish(ctx, c.startReceive(from, tag, buf, element, kind))
+	status, err := c.receiveLocked(ctx, from, tag, buf, element, kind)
 	e.mu.Unlock()
 	return status, err
+}
+
+func (c *Comm) receiveLocked(ctx context.Context, from, tag int, buf []byte, element int, kind *unsized) (Status, error) {
+	if kind == nil {
+		if size := c.receiveExpress(from, tag, buf, element); size >= 0 {
+			return Status{Source: from, Tag: tag, Count: size >> bits.TrailingZeros(uint(element)), Bytes: size}, nil
+		}
+	}
+	return c.engine.finish(ctx, c.startReceive(from, tag, buf, element, kind))
 }
 
 func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from, recvTag int, buf []byte, element int) (Status, error) {
@@ -117,11 +147,14 @@ func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from,
 	e := c.engine
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	send := c.startSend(to, sendTag, data)
-	receive := c.startReceive(from, recvTag, buf, element, nil)
-	if send == nil {
-		return e.finish(ctx, receive)
+	var send *request
+	if !c.sendExpress(to, sendTag, data) {
+		send = c.startSend(to, sendTag, data, false)
 	}
+	if send == nil {
+		return c.receiveLocked(ctx, from, recvTag, buf, element, nil)
+	}
+	receive := c.startReceive(from, recvTag, buf, element, nil)
 	// Whichever fails first gives up the other, which might otherwise wait for ever.
 	both := [...]Request{send.handle(), receive.handle()}
 	if first, err := e.await(ctx, both[:], nil); err == nil && both[first].request.failure != nil {
@@ -130,27 +163,6 @@ func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from,
 	status, err := e.finish(ctx, receive)
 	_, sendErr := e.finish(ctx, send)
 	return status, cmp.Or(err, sendErr)
-}
-
-func (c *Comm) isend(to, tag int, data []byte) Request {
-	e := c.engine
-	e.mu.Lock()
-	handle := Request{request: &sentAtOnce}
-	if r := c.startSend(to, tag, data); r != nil {
-		handle = r.handle()
-		e.delegate()
-	}
-	e.mu.Unlock()
-	return handle
-}
-
-func (c *Comm) irecv(from, tag int, buf []byte, element int) Request {
-	e := c.engine
-	e.mu.Lock()
-	handle := c.startReceive(from, tag, buf, element, nil).handle()
-	e.delegate()
-	e.mu.Unlock()
-	return handle
 }
 
 func (c *Comm) failedRequest(err error) Request {

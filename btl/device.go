@@ -28,6 +28,7 @@ type device struct {
 	slotCount   int
 	ringsLeft   int
 	sent        Sent
+	stored      int // messages that sendExpress sent, which are not in sent
 	work        WorkCounts
 	granted     verbs.Granted // by the latest queue pair
 	scratch     []byte        // where inline records are put together

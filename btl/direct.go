@@ -16,9 +16,14 @@ import (
 // it first. So both processors copy when both are free.
 
 const (
-	// A message is shared from these sizes on, where the copy outlasts the offer's round trip.
-	shareFrom       = 16 << 10
-	shareMappedFrom = 32 << 10
+	// From these sizes on one copy beats two through the ring: if the peer has the
+	// buffer mapped, or if the message follows burstBytes of others and so shares a system call.
+	mappedFrom = 8 << 10
+	burstFrom  = 16 << 10
+	burstBytes = 32 << 10
+
+	// From this size on half of a copy outlasts the round trip of its offer.
+	shareFrom = 48 << 10
 
 	// One turn of copying ends at either bound, so that other messages keep flowing.
 	maxSpans     = 64
@@ -45,6 +50,10 @@ type neighbour struct {
 	mine, theirs *board
 	epoch        uint64
 
+	burst     int // bytes sent since the engine's poll with this number
+	burstPoll uint64
+
+	matched store.Queue[*piece] // to be read, and perhaps shared
 	reading store.Queue[*piece]
 	shared  store.Queue[sharedPiece] // offered, and perhaps unclaimed
 	shares  uint64
@@ -67,12 +76,29 @@ func (l *link) meet(direct verbs.Direct, theirs verbs.Remote) error {
 	return nil
 }
 
-// expose puts the address of buf into an announcement or an offer.
-func (l *link) expose(c *wire.Control, buf []byte) {
+// prefersSingleCopy reports whether to announce a message that could be eager.
+func (l *link) prefersSingleCopy(data []byte, mayBurst bool) bool {
+	if l.direct == nil || len(data) < mappedFrom {
+		return false
+	}
+	if l.burstPoll != l.engine.polls {
+		l.burstPoll, l.burst = l.engine.polls, 0
+	}
+	inBurst := mayBurst && l.burst >= burstBytes && len(data) >= burstFrom
+	if l.burst += len(data); !inBurst && len(l.engine.allocated) == 0 {
+		return false
+	}
+	// If this end reaches the peer's own memory, the reverse is likely too.
+	at, mapped := l.direct.Locate(data)
+	return mapped || inBurst && l.direct.Reaches(at)
+}
+
+// expose puts the address of buf into an announcement or an offer. It is quiet if it is the only one of its kind.
+func (l *link) expose(c *wire.Control, buf []byte, quiet bool) {
 	at, mapped := l.direct.Locate(buf)
 	c.SetRemote(at)
-	if c.Mode = wire.Reach; mapped {
-		c.Mode = wire.Mapped
+	if c.Mode = wire.Reach; !mapped {
+		l.direct.Carry(buf, quiet)
 	}
 }
 
@@ -86,25 +112,30 @@ func (l *link) canRead(c *wire.Control) bool {
 	return c.Mode != wire.Copy && l.direct != nil && l.err == nil && l.direct.Reaches(c.Remote())
 }
 
-// share arranges for an announced message to be read, and offers half of a large one.
-func (l *link) share(p *piece, a *wire.Control) {
+// fetch arranges for an announced message to be read.
+func (l *link) fetch(p *piece, a *wire.Control) {
 	p.remote, p.epoch = a.Remote(), a.Serial
-	if p.length >= shareMappedFrom || p.length >= shareFrom && a.Mode != wire.Mapped {
-		// Cutting at a cache line of the target keeps the two ends from writing the same one.
-		half := p.length/2 - int(mem.Address(p.bytes())+uintptr(p.length/2))%mem.CacheLine
-		second := l.engine.newPiece(p.request, 0, p.length)
-		second.remote, second.epoch = p.remote, p.epoch
-		second.advance(half)
-		p.length = half
-
-		l.shares++
-		offer := wire.Control{Serial: l.shares}
-		l.expose(&offer, second.bytes())
-		l.offer(second, &offer)
-		l.shared.Push(sharedPiece{second, l.shares})
-	}
-	l.reading.Push(p)
+	l.matched.Push(p)
 	l.addChore()
+}
+
+// share offers the second half of a large piece, unless the sender has messages of its own to read.
+func (l *link) share(p *piece) {
+	if p.length < shareFrom || l.peer.announced > 0 {
+		return
+	}
+	// Cutting at a cache line of the target keeps the two ends from writing the same one.
+	half := p.length/2 - int(mem.Address(p.bytes())+uintptr(p.length/2))%mem.CacheLine
+	second := l.engine.newPiece(p.request, 0, p.length)
+	second.remote, second.epoch = p.remote, p.epoch
+	second.advance(half)
+	p.length = half
+
+	l.shares++
+	offer := wire.Control{Serial: l.shares}
+	l.expose(&offer, second.bytes(), l.engine.offers.Len() == 0)
+	l.offer(second, &offer)
+	l.shared.Push(sharedPiece{second, l.shares})
 }
 
 // claimOffer reports whether this end is to write a shared piece.
@@ -125,6 +156,11 @@ func (l *link) claimBack() {
 
 // copyDirect is the chore of a link whose processors move the data.
 func (l *link) copyDirect() {
+	for l.matched.Len() > 0 {
+		p := l.matched.Pop()
+		l.share(p)
+		l.reading.Push(p)
+	}
 	if l.asked.Len() > 0 {
 		l.write()
 	} else {
@@ -133,7 +169,7 @@ func (l *link) copyDirect() {
 		}
 		l.read()
 	}
-	if l.asked.Len() > 0 || l.reading.Len() > 0 || l.shared.Len() > 0 {
+	if l.asked.Len() > 0 || l.matched.Len() > 0 || l.reading.Len() > 0 || l.shared.Len() > 0 {
 		l.addChore()
 	}
 }

@@ -16,15 +16,16 @@ func (l *link) countTowardsRing() {
 		return
 	}
 	e := l.engine
-	l.unlocked.Go(func() {
+	l.unlocked++
+	go func() {
 		offer := l.makeRing()
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		if offer != nil {
+		if l.unlocked--; offer != nil {
 			l.say(offer)
 			e.nudge()
 		}
-	})
+	}()
 }
 
 func (l *link) reserveRing() bool {
@@ -74,17 +75,19 @@ func (l *link) writeToRing() {
 		mapped, _ = l.direct.Map(l.nextRing.Remote(), l.nextRing.Length) // work requests serve as well
 	}
 	l.out, l.outAt = ring.NewWriter(l.nextRing.Length, l.maxPayload, mapped), l.nextRing.Remote()
-	l.nextRing = nil
+	if l.nextRing = nil; mapped != nil {
+		l.storeLimit = min(l.eagerLimit, l.inline-2*wire.WordSize, mappedFrom-1) + 1
+	}
 }
 
 // onRingStart begins to poll the ring, where the device allows that.
 func (l *link) onRingStart() bool {
 	e := l.engine
-	if !l.in.Active() || slices.Contains(e.rings, l) {
+	if !l.in.Active() || l.polled {
 		return false
 	}
 	if l.granted.Ordered {
-		e.rings = append(slices.Clip(e.rings), l)
+		l.polled, e.rings = true, append(slices.Clip(e.rings), l)
 	}
 	return true
 }

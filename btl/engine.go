@@ -97,10 +97,11 @@ func (e *engine) spawn(f func()) {
 
 // A peer is another rank, or this one, as a source and destination of messages.
 type peer struct {
-	link    *link
-	err     *PeerError // set once it will send and receive no more
-	waiting store.Queue[outgoing]
-	quit    map[wire.Context]*PeerError // contexts in which it will send no more
+	link      *link
+	err       *PeerError // set once it will send and receive no more
+	waiting   store.Queue[outgoing]
+	announced int                         // sends to it that are in the table of transfers
+	quit      map[wire.Context]*PeerError // contexts in which it will send no more
 
 	rank        int
 	host        string

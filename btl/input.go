@@ -10,19 +10,19 @@ const readBurst = 64
 
 // readRing handles the record with header h and up to limit-1 behind it, until goal is complete.
 func (l *link) readRing(h wire.Header, limit int, goal *request) {
-	for {
+	for ; limit > 0; limit-- {
 		if h == 0 || h.Length() > l.maxPayload {
 			l.reject("ring header %#x", uint64(h))
 			return
 		}
 		record := l.in.Record(h)
-		if h.HasControl() {
-			l.onRecord(h, record)
-		} else {
-			l.onMessage(h.Context(), h.Tag(), record[:h.Length()])
+		if !l.deliverExpress(h, record) {
+			if l.onRecord(h, record); l.deaf {
+				return
+			}
 		}
 		l.in.Release(record)
-		if limit--; limit == 0 || l.deaf || goal != nil && goal.stage == complete {
+		if goal != nil && goal.stage == complete {
 			break
 		}
 		if h = l.in.Peek(); h == 0 {

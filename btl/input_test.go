@@ -77,7 +77,7 @@ func TestAQueuedWithdrawalSparesTheNextSendWithItsID(t *testing.T) {
 		l := e.peers[1].link
 		l.controls.Push(wire.Control{Kind: wire.Withdraw})
 		l.block()
-		send := c.startSend(1, 0, nil).handle()
+		send := c.startSend(1, 0, nil, false).handle()
 		e.flushBlocked()
 		e.mu.Unlock()
 		return WaitAll(ctx, send, c.Isend[byte](1, 1, nil))

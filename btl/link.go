@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gobtl/gobtl/btl/internal/ring"
 	"github.com/gobtl/gobtl/btl/internal/store"
@@ -28,6 +29,7 @@ type link struct {
 	outAt      verbs.Remote
 	inline     int // the largest inline record
 	eagerLimit int
+	storeLimit int // messages below this are eager, and are stored into a mapped ring
 	borrowed   int // bytes of the peer's unexpected limit that are left to spend
 	credits    int // receives that are posted at the peer
 	controls   store.Queue[wire.Control]
@@ -37,7 +39,8 @@ type link struct {
 	// Input.
 	in         ring.Reader
 	ringRegion *verbs.Region
-	untilRing  int // records to go before the peer is offered a ring
+	polled     bool // it is among the engine's rings
+	untilRing  int  // records to go before the peer is offered a ring
 	receives   *receivePool
 	owed       int // credits not yet returned
 	grantAt    int // how many of those are worth a send of their own
@@ -57,10 +60,10 @@ type link struct {
 	maxPayload int
 	usesRings  bool
 
-	err      error          // the first failure; nothing is sent after it
-	deaf     bool           // nothing more is read either
-	proof    chan error     // the outcome of the first work request
-	unlocked sync.WaitGroup // a chore is using the link without the lock
+	err      error      // the first failure; nothing is sent after it
+	deaf     bool       // nothing more is read either
+	proof    chan error // the outcome of the first work request
+	unlocked int        // chores that are using the link without the lock
 	shutOnce sync.Once
 }
 
@@ -85,7 +88,7 @@ func (l *link) reject(format string, args ...any) {
 }
 
 func (l *link) deafen() {
-	l.deaf = true
+	l.deaf, l.polled = true, false
 	l.engine.rings = slices.DeleteFunc(slices.Clone(l.engine.rings), func(other *link) bool { return other == l })
 }
 
@@ -100,9 +103,13 @@ func (l *link) shut(reason error) {
 		}
 		l.deafen()
 		d.detach(l)
+		for l.unlocked > 0 {
+			e.mu.Unlock()
+			time.Sleep(50 * time.Microsecond)
+			e.mu.Lock()
+		}
 		e.mu.Unlock()
 
-		l.unlocked.Wait()
 		var err error
 		if l.qp != nil {
 			err = l.qp.Close()

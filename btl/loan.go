@@ -8,14 +8,14 @@ import "github.com/gobtl/gobtl/btl/internal/wire"
 // once. The rest goes to those that turn out to need more.
 
 // maxLoan is enough to keep a link streaming.
-const maxLoan = 4 << 20
+const maxLoan = 16 << 20
 
 // firstLoan is what every rank may send to this one from the start.
 func (e *engine) firstLoan() int { return min(e.settings.UnexpectedLimit/2/e.size, maxLoan) }
 
 // repay records that bytes of the peer's loan are free again, and tells it now and then.
 func (l *link) repay(bytes int) {
-	if l.repaid += bytes; l.repaid > l.lent/4 {
+	if l.repaid += bytes; l.repaid > l.lent>>2 {
 		l.lend(0)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/roster"
@@ -118,7 +117,7 @@ func (e *engine) drain(l *link) {
 	e.arm() // so that a poll looks at every queue pair
 	for range maxDrainPolls {
 		moved := l.device.poll()
-		if slices.Contains(e.rings, l) {
+		if l.polled {
 			if h := l.in.Peek(); h != 0 {
 				l.readRing(h, readBurst, nil)
 				moved = true

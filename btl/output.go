@@ -14,14 +14,22 @@ func (l *link) emit(h wire.Header, c *wire.Control, payload []byte) bool {
 	if !l.out.Mapped() || h.Span() > l.inline || l.err != nil {
 		return l.post(h, c, payload)
 	}
-	if !l.out.Store(h, c, payload) {
+	if c != nil {
+		l.out.PutControl(h, c)
+	}
+	if !l.out.Store(h, payload) {
 		return false
 	}
 	l.wentInline = true
+	l.wakePeer()
+	return true
+}
+
+// wakePeer follows a store into the peer's ring.
+func (l *link) wakePeer() {
 	if l.asleep.Load() != 0 {
 		l.direct.Wake()
 	}
-	return true
 }
 
 // say sends a control record now or, in order, as soon as there is room. Data never holds it up.

@@ -24,8 +24,7 @@ const (
 
 // poll handles what has arrived and sends what it can. It never releases the lock.
 func (e *engine) poll() (moved bool) {
-	e.polls++
-	mem.Publish(&e.pulse, e.polls)
+	e.beat()
 	goal := e.goal
 	if e.polls%sweepEvery == 0 {
 		goal = nil
@@ -53,6 +52,12 @@ func (e *engine) poll() (moved bool) {
 		e.stir()
 	}
 	return moved
+}
+
+// beat counts a poll, which shows the background goroutine that it is not needed.
+func (e *engine) beat() {
+	e.polls++
+	mem.Publish(&e.pulse, e.polls)
 }
 
 // stir has those in awaitUntil look again.
@@ -98,13 +103,13 @@ func (e *engine) step() (moved bool) {
 		return true
 	}
 	e.working = true
-	l.unlocked.Add(1)
+	l.unlocked++
 	if l.direct != nil {
 		l.copyDirect()
 	} else {
 		l.register()
 	}
-	l.unlocked.Done()
+	l.unlocked--
 	e.working = false
 	e.stir()
 	return true

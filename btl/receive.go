@@ -43,10 +43,8 @@ func messageClass(size int) int {
 	return bits.Len(uint(size-1)) + 1
 }
 
-// footprint is the memory that an eager message takes while it is unexpected.
-func footprint(size int) int {
-	return messageOverhead + 1<<bits.Len(uint(size-1)&wire.MaxPayload)&wire.MaxPayload
-}
+// footprint bounds the memory that an eager message takes while it is unexpected.
+func footprint(size int) int { return messageOverhead + 2*size }
 
 // startReceive returns the request of a receive or a probe, which may be complete already.
 func (c *Comm) startReceive(from, tag int, buf []byte, element int, kind *unsized) *request {
@@ -162,15 +160,21 @@ func (r *request) fill(envelope match.Key, payload []byte) {
 func (l *link) onMessage(context wire.Context, tag int32, payload []byte) {
 	e := l.engine
 	envelope := match.Key{Context: context, Source: int32(l.peer.rank), Tag: tag}
-	if r := e.posted.Take(envelope); r != nil {
-		if l.confirming.Len() > 0 {
-			l.overtake(r, e.unexpected.NextArrival())
-		}
+	if r := l.match(envelope); r != nil {
 		r.fill(envelope, payload)
 		l.repay(footprint(len(payload)))
 		return
 	}
 	e.keep(e.newMessage(l, envelope, payload))
+}
+
+// match returns the posted receive that takes an arriving message, or nil.
+func (l *link) match(envelope match.Key) *request {
+	r := l.engine.posted.Take(envelope)
+	if r != nil && l.confirming.Len() > 0 {
+		l.overtake(r, l.engine.unexpected.NextArrival())
+	}
+	return r
 }
 
 // onAnnounce handles a message whose bytes are still with its sender.
@@ -180,10 +184,7 @@ func (l *link) onAnnounce(a *wire.Control) {
 		l.lendMore()
 	}
 	envelope := match.Key{Context: a.Context, Source: int32(l.peer.rank), Tag: a.Tag}
-	if r := e.posted.Take(envelope); r != nil {
-		if l.confirming.Len() > 0 {
-			l.overtake(r, e.unexpected.NextArrival())
-		}
+	if r := l.match(envelope); r != nil {
 		l.accept(r, envelope, a)
 		return
 	}

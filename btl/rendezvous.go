@@ -72,7 +72,7 @@ func (l *link) announce(r *request) bool {
 	r.startTransfer(l.peer, announced)
 	a := wire.Control{Kind: wire.Announce, Context: r.envelope.Context, Tag: r.envelope.Tag, Length: r.size, Send: r.id}
 	if l.direct != nil && r.size > 0 {
-		l.expose(&a, r.buf)
+		l.expose(&a, r.buf, l.peer.announced == 0)
 		a.Serial = l.epoch
 	}
 	if !l.emit(wire.WithControl(0), &a, nil) {
@@ -81,6 +81,7 @@ func (l *link) announce(r *request) bool {
 		return false
 	}
 	r.left = r.size
+	l.peer.announced++
 	l.device.sent.Rendezvous++
 	return true
 }
@@ -99,7 +100,7 @@ func (l *link) accept(r *request, envelope match.Key, a *wire.Control) {
 	r.startTransfer(l.peer, moving)
 	switch p := l.engine.newPiece(r, 0, r.left); {
 	case l.canRead(a):
-		l.share(p, a)
+		l.fetch(p, a)
 	case l.direct != nil || p.length <= l.maxPayload:
 		l.offer(p, &wire.Control{Mode: wire.Copy})
 	default:
@@ -262,7 +263,7 @@ func (l *link) lease(p *piece, use verbs.Access) bool {
 // abandonTransfers ends every transfer of a link whose queue pair is closed.
 func (l *link) abandonTransfers(reason error) {
 	e := l.engine
-	for _, queue := range []*store.Queue[*piece]{&l.wanted, &l.asked, &l.outgoing, &l.reading} {
+	for _, queue := range []*store.Queue[*piece]{&l.wanted, &l.asked, &l.outgoing, &l.matched, &l.reading} {
 		for queue.Len() > 0 {
 			e.freePiece(queue.Pop())
 		}

@@ -31,6 +31,7 @@ type request struct {
 	generation uint64 // counts the times that it was recycled
 	stage      stage
 	sending    bool
+	singleCopy bool // a send that is to be announced, though it is short
 	watched    bool // watchers or done is set
 	comm       *Comm
 	buf        []byte
@@ -121,7 +122,7 @@ func (r *request) collect() (status Status, err error) {
 
 // isPlain reports whether a complete request is sure to have no error, and can just be recycled.
 func (r *request) isPlain() bool {
-	return r.failure == nil && (r.sending || r.size == len(r.buf) && r.size&(r.element-1)|r.element&(r.element-1) == 0)
+	return r.failure == nil && (r.sending || r.size == len(r.buf) && (r.size|r.element)&(r.element-1) == 0)
 }
 
 func (r *request) recycle() {
@@ -182,7 +183,9 @@ func (r *request) account(n int) {
 
 func (r *request) endTransfer(failure error) {
 	r.engine.transfers.Remove(r.id)
-	r.message = nil
+	if r.message = nil; r.sending && r.peer.link != nil {
+		r.peer.announced--
+	}
 	r.end(failure)
 	if r.standsFor != nil {
 		r.standsFor.end(failure)

@@ -13,21 +13,24 @@ type outgoing struct {
 }
 
 // startSend returns the send's request, or nil if it is complete already.
-func (c *Comm) startSend(to, tag int, data []byte) *request {
+func (c *Comm) startSend(to, tag int, data []byte, mayBurst bool) *request {
 	mem.ShowOrder()
 	e := c.engine
-	if uint(to) >= uint(c.size) || uint(tag) > MaxTag || c.closed != nil || e.closing {
+	if !c.isPlain(to, tag) {
 		return c.refuseSend(to, tag)
 	}
 	rank, context := c.member(to)
 	envelope := match.Key{Context: context, Source: int32(rank), Tag: int32(tag)}
 	p := e.peer(rank)
-	if l := p.link; l != nil && l.open && p.err == nil && p.waiting.Len() == 0 && l.isEager(data) && l.sendEager(envelope, data) {
+	l := p.running()
+	singleCopy := l != nil && l.open && l.isEager(data) && l.prefersSingleCopy(data, mayBurst)
+	if l != nil && l.open && !singleCopy && p.waiting.Len() == 0 && l.isEager(data) && l.sendEager(envelope, data) {
 		return nil
 	}
 
 	r := c.newRequest()
 	r.sending, r.buf, r.envelope, r.size, r.peer = true, data, envelope, len(data), p
+	r.singleCopy = singleCopy
 	switch {
 	case rank == e.rank:
 		e.sendToSelf(r)
@@ -75,7 +78,7 @@ func (l *link) sendWaiting() bool {
 			return false
 		}
 	case next.send.finished(): // it was cancelled, or has failed
-	case l.isEager(r.buf):
+	case l.isEager(r.buf) && !r.singleCopy:
 		if !l.sendEager(r.envelope, r.buf) {
 			return false
 		}

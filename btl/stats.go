@@ -53,6 +53,8 @@ func (c *Comm) Stats() []Stats {
 
 func (e *engine) statsOf(d *device) Stats {
 	s := Stats{Rank: e.rank, Host: e.network.Host(), Device: d.name, MTU: d.granted.MTU, MaxInlineData: d.granted.Inline, Sent: d.sent, Work: d.work}
+	s.Sent.EagerRDMA += d.stored
+	s.Sent.Inline += d.stored
 	s.Work.Registrations = d.cache.Registrations()
 	return s
 }

@@ -23,6 +23,11 @@ type Direct interface {
 	// Device.Alloc is shared, and the peer copies it without a system call.
 	Locate(buf []byte) (at Remote, shared bool)
 
+	// Carry says that the peer is about to copy buf. Memory that keeps carrying
+	// messages is made faster to reach, which may take milliseconds, once, and can
+	// be done only while quiet: no peer is about to copy any other buffer.
+	Carry(buf []byte, quiet bool)
+
 	// Reaches reports whether Read and Write can be expected to work on a
 	// place that the peer located. Containers often deny all but shared memory.
 	Reaches(at Remote) bool

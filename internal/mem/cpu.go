@@ -13,3 +13,8 @@ func PrefetchForWrite(b []byte)
 
 // Goroutine returns a number that no other live goroutine has: the address of the runtime's record of it.
 func Goroutine() uintptr
+
+// Prefetch asks for the cache lines of b, to be read.
+//
+//go:noescape
+func Prefetch(b []byte)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync/atomic"
 
+	"github.com/gobtl/gobtl/internal/mem"
 	"github.com/gobtl/gobtl/verbs"
 )
 
@@ -26,12 +27,14 @@ func (q *queuePair) Asleep() *atomic.Uint32 { return q.peer.rope.asleep }
 
 func (q *queuePair) Wake() { q.peer.rope.pull() }
 
-// Locate takes longer once for each busy stretch of memory; see noteTraffic.
 func (q *queuePair) Locate(buf []byte) (at verbs.Remote, shared bool) {
-	if at, shared = q.device.arena.locate(buf); !shared && q.peer.process.denial.Load() == nil {
-		noteTraffic(buf, func() bool { return !q.peer.isCopying() })
+	return q.device.arena.locate(buf)
+}
+
+func (q *queuePair) Carry(buf []byte, quiet bool) {
+	if q.peer.process.denial.Load() == nil {
+		noteTraffic(buf, quiet)
 	}
-	return at, shared
 }
 
 func (q *queuePair) Reaches(at verbs.Remote) bool {
@@ -93,7 +96,7 @@ func (p *peer) copyShared(way direction, span verbs.Span) error {
 		if !p.isOpen() {
 			return errPeerGone
 		}
-		copy(dst[done:], src[done:min(done+maxStep, len(src))])
+		mem.Copy(dst[done:], src[done:min(done+maxStep, len(src))])
 	}
 	return nil
 }

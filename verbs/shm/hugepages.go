@@ -18,7 +18,7 @@ const (
 	hugePage     = 1 << hugePageBits
 
 	collapseAfter    = 8 << 20      // bytes that a region carries first
-	recollapseAfter  = 1 << 30      // and after that, since the runtime splits a huge page to release part of it
+	recollapseAfter  = 128 << 20    // and after that, since the runtime splits a huge page to release part of it
 	collapsesPerCall = 4            // bounds the delay to one message
 	slightGrowth     = hugePage / 8 // any collapse may add this much to the process
 	growthBudget     = 8 << 20      // what all others may add together
@@ -26,18 +26,23 @@ const (
 
 // A tally is the traffic of one huge page's worth of addresses, a region:
 //
-//	63     28 27                                  0
-//	| region | cache lines to go before a collapse |
+//	63     28     27     26                                  0
+//	| region | admitted | cache lines to go before a collapse |
+//
+// An admitted region has been collapsed before, so its growth is accounted for.
 type tally uint64
 
-const regionShift = 28
+const (
+	regionShift       = 28
+	admitted    tally = 1 << (regionShift - 1)
+)
 
 func newTally(region uintptr, bytes int) tally {
 	return tally(region)<<regionShift | tally(bytes/mem.CacheLine)
 }
 
 func (t tally) region() uintptr { return uintptr(t >> regionShift) }
-func (t tally) bytes() int      { return int(t&(1<<regionShift-1)) * mem.CacheLine }
+func (t tally) bytes() int      { return int(t&(admitted-1)) * mem.CacheLine }
 
 var (
 	tallies [512]atomic.Uint64 // by region number; a newcomer takes the place of another
@@ -45,9 +50,9 @@ var (
 )
 
 // noteTraffic counts buf as carried once more, and collapses the regions that this
-// makes busy. The kernel refuses while a peer is copying one, so it waits until
-// quiet holds. Counts may be lost between goroutines, which does no harm.
-func noteTraffic(buf []byte, quiet func() bool) {
+// makes busy. The kernel refuses while a peer is copying one, so it waits for a
+// quiet call. Counts may be lost between goroutines, which does no harm.
+func noteTraffic(buf []byte, quiet bool) {
 	at, collapses := mem.Address(buf), 0
 	for end := at + uintptr(len(buf)); at < end && collapses < collapsesPerCall; {
 		region := at >> hugePageBits
@@ -55,27 +60,31 @@ func noteTraffic(buf []byte, quiet func() bool) {
 		at += uintptr(n)
 
 		slot, left := &tallies[region%uintptr(len(tallies))], collapseAfter
+		var flags tally
 		if old := tally(slot.Load()); old.region() == region {
-			left = old.bytes()
+			left, flags = old.bytes(), old&admitted
 		}
-		if left = max(left-n, 0); left == 0 && quiet() {
+		if left = max(left-n, 0); left == 0 && quiet {
 			collapses++
-			if left = recollapseAfter; collapse(region<<hugePageBits, n == hugePage) {
+			switch left = recollapseAfter; collapse(region<<hugePageBits, n == hugePage || flags != 0) {
+			case 0:
+				flags = admitted
+			case unix.EAGAIN:
 				left = collapseAfter
 			}
 		}
-		mem.Publish(slot, uint64(newTally(region, left)))
+		mem.Publish(slot, uint64(newTally(region, left)|flags))
 	}
 }
 
 // collapse asks for a huge page at start, unless that would noticeably grow the
-// process. It reports whether the kernel may agree another time.
-func collapse(start uintptr, covered bool) (busy bool) {
+// process. After EAGAIN the kernel may agree another time.
+func collapse(start uintptr, free bool) unix.Errno {
 	var cost int64
-	if !covered {
+	if !free {
 		absent, ok := absentBytes(start)
 		if !ok {
-			return false
+			return unix.ENOMEM
 		}
 		if absent > slightGrowth {
 			cost = int64(absent)
@@ -83,13 +92,13 @@ func collapse(start uintptr, covered bool) (busy bool) {
 	}
 	if cost > 0 && grown.Add(cost) > growthBudget {
 		grown.Add(-cost)
-		return false
+		return unix.ENOMEM
 	}
 	_, _, errno := unix.Syscall(unix.SYS_MADVISE, start, hugePage, unix.MADV_COLLAPSE)
 	if errno != 0 {
 		grown.Add(-cost)
 	}
-	return errno == unix.EAGAIN
+	return errno
 }
 
 // absentBytes measures the part of a region that is not in memory. It fails unless all of it is mapped.

@@ -39,7 +39,7 @@ func absent(t *testing.T, region []byte) int {
 
 func carry(buf []byte, total int) {
 	for range total / len(buf) {
-		noteTraffic(buf, func() bool { return true })
+		noteTraffic(buf, true)
 	}
 }
 

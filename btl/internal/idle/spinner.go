@@ -33,11 +33,11 @@ func Now() time.Duration { return time.Since(epoch) }
 // may need this core. With a computation, it soon gives up, since the scheduler
 // favours a sleeper over a thread that yields.
 type Spinner struct {
-	limit       time.Duration
-	procs       int32
-	crowd       int
-	switches    int64 // times that the thread had lost its core, at the last look
-	hoggedUntil time.Duration
+	limit                   time.Duration
+	procs                   int32
+	crowd                   int
+	switches                int64 // times that the thread had lost its core, at the last look
+	lastHogged, hoggedUntil time.Duration
 
 	since, yielded time.Duration // of this spin; since is 0 before its first Continue
 }
@@ -45,7 +45,7 @@ type Spinner struct {
 // NewSpinner returns a spinner that gives up after limit. It is closed after use.
 func NewSpinner(limit time.Duration) *Spinner {
 	ranks.Add(1)
-	return &Spinner{limit: limit, procs: int32(runtime.GOMAXPROCS(0))}
+	return &Spinner{limit: limit, procs: int32(runtime.GOMAXPROCS(0)), lastHogged: -hogMemory}
 }
 
 // Close ends the spinner, and leaves no goroutine of this package running.
@@ -86,8 +86,12 @@ func (s *Spinner) Continue(lock *Lock) bool {
 	back := Now()
 	lock.Lock()
 	switch s.yielded = back; {
-	case back-now > hogged:
-		s.crowd, s.hoggedUntil = 0, back+min(hogMemory, 10*(back-now))
+	case back-between > hogged:
+		// Once may have been the kernel's own work.
+		if between-s.lastHogged < hogMemory {
+			s.crowd, s.hoggedUntil = 0, back+min(hogMemory, 10*(back-between))
+		}
+		s.lastHogged = max(back, s.hoggedUntil)
 	case s.crowd > 1:
 		s.crowd--
 	case between-now > taken || back-between > taken && s.wasSwitchedOut():

@@ -21,7 +21,8 @@ type Posted[T any] struct {
 	fresh   node[Receive[T]]
 	count   int
 	index   index[Receive[T]]
-	byShape [shapes]int // indexed receives
+	indexed int
+	byShape [shapes]int // of the indexed
 	order   uint64
 }
 
@@ -36,8 +37,9 @@ func (p *Posted[T]) Len() int { return p.count }
 
 // Add appends a receive.
 func (p *Posted[T]) Add(r *Receive[T]) {
-	r.node.item = r
-	r.node.insertBefore(&p.fresh)
+	last := p.fresh.prev
+	r.node.prev, r.node.next, r.node.item = last, &p.fresh, r
+	last.next, p.fresh.prev = &r.node, &r.node
 	p.count++
 }
 
@@ -49,27 +51,38 @@ func (p *Posted[T]) Remove(r *Receive[T]) {
 		return
 	}
 	r.indexed = false
+	p.indexed--
 	p.byShape[r.Pattern.shape()]--
 	p.index.remove(r.Pattern, &r.node)
 }
 
+// Front returns the oldest receive if it is at hand, which saves Take's call. It may return nil.
+func (p *Posted[T]) Front() *Receive[T] {
+	if p.indexed > 0 {
+		return nil
+	}
+	return p.fresh.next.item
+}
+
+// Pop removes r, which Front has just returned.
+func (p *Posted[T]) Pop(r *Receive[T]) {
+	p.count--
+	next := r.node.next
+	p.fresh.next, next.prev = next, &p.fresh
+}
+
 // Take removes the oldest receive that accepts a message, and returns its owner or nil.
 func (p *Posted[T]) Take(message Key) *T {
-	r := p.fresh.next.item
-	if len(p.index) > 0 || r == nil || !r.Pattern.Accepts(message) {
-		if r = p.search(message); r == nil {
-			return nil
-		}
-		p.Remove(r)
-		return r.Owner
+	r := p.search(message)
+	if r == nil {
+		return nil
 	}
-	p.count--
-	r.node.unlink()
+	p.Remove(r)
 	return r.Owner
 }
 
 func (p *Posted[T]) search(message Key) (oldest *Receive[T]) {
-	for s := range shapes {
+	for s := shape(0); s < shapes && p.indexed > 0; s++ {
 		if p.byShape[s] == 0 {
 			continue
 		}
@@ -84,6 +97,7 @@ func (p *Posted[T]) search(message Key) (oldest *Receive[T]) {
 			oldest = r
 		} else if p.count > short {
 			p.order++
+			p.indexed++
 			r.indexed, r.order = true, p.order
 			r.node.unlink()
 			p.index.add(r.Pattern, &r.node)

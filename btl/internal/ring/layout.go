@@ -47,11 +47,11 @@ func (c *cursor) bytes(at, n int) []byte {
 
 // start returns where the next record begins.
 func (c *cursor) start(h wire.Header) int {
-	start := c.top - h.Span()
-	if h.Length() >= alignFrom {
-		start &^= mem.CacheLine - 1
+	length, unit := h.Length(), wire.WordSize
+	if length >= alignFrom {
+		unit = mem.CacheLine
 	}
-	return start
+	return (c.top - h.Tail() - length) & -unit
 }
 
 // after returns the top that follows a record, and the bytes that the record uses up.

@@ -25,6 +25,26 @@ func (r *Reader) Peek() wire.Header {
 	return wire.Header(r.word(r.top - wire.WordSize).Load())
 }
 
+// Await is Peek, up to so many times. If the payload is expected to fill a few
+// cache lines, it keeps asking for them too, so that they come with the header
+// and not after it. More lines would get in the writer's way.
+func (r *Reader) Await(polls, expected int) wire.Header {
+	var payload []byte
+	if expected >= 2*mem.CacheLine && expected <= min(8*mem.CacheLine, r.floor-wire.Overhead) {
+		payload = r.bytes((r.top-wire.WordSize-expected)&^(mem.CacheLine-1), expected)
+	}
+	for ; polls > 0; polls-- {
+		if h := r.Peek(); h != 0 {
+			return h
+		}
+		if payload != nil {
+			mem.Prefetch(payload)
+		}
+		mem.Pause()
+	}
+	return 0
+}
+
 // Record returns the next record, whose length the caller has checked against maxPayload.
 func (r *Reader) Record(h wire.Header) []byte {
 	start := r.start(h)

@@ -41,7 +41,13 @@ func TestRecordsComeOutAsTheyWentIn(t *testing.T) {
 			if i%3 == 0 {
 				h, control = wire.WithControl(length), &wire.Control{Length: length}
 			}
-			for !w.Store(h, control, payload(h)) {
+			store := func() bool {
+				if control != nil {
+					w.PutControl(h, control)
+				}
+				return w.Store(h, payload(h))
+			}
+			for !store() {
 				read()
 			}
 			unread = append(unread, h)

@@ -96,7 +96,8 @@ func (s *Spares[T]) Get() *T {
 		return nil
 	}
 	item := s.items[last]
-	s.items[last], s.items = nil, s.items[:last]
+	s.items[last] = nil
+	s.items = s.items[:last]
 	return item
 }
 

@@ -51,9 +51,9 @@ type Mode uint16
 
 // The modes.
 const (
-	Copy   Mode = iota // as fragments, through the link's own buffers
-	Reach              // straight between the two programs' buffers
-	Mapped             // the same, and the buffer is shared memory
+	Copy  Mode = iota // as fragments, through the link's own buffers
+	Reach             // straight between the two programs' buffers
+
 )
 
 // An ID names a transfer to the end that chose it.

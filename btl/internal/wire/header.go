@@ -62,7 +62,8 @@ func (h Header) Tag() int32 { return int32(h & (1<<tagBits - 1)) }
 // Context is a short message's context.
 func (h Header) Context() Context { return Context(h>>(tagBits+lengthBits)) & MaxShortContext }
 
+// Tail is the size of what follows the padding.
+func (h Header) Tail() int { return int(h>>63)*ControlSize + WordSize }
+
 // Span is the record's size with the least padding.
-func (h Header) Span() int {
-	return mem.AlignUp(h.Length(), WordSize) + int(h>>63)*ControlSize + WordSize
-}
+func (h Header) Span() int { return mem.AlignUp(h.Length(), WordSize) + h.Tail() }
