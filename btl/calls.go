@@ -130,8 +130,8 @@ func (c *Comm) receive(ctx context.Context, from, tag int, buf []byte, element i
 
 func (c *Comm) receiveLocked(ctx context.Context, from, tag int, buf []byte, element int, kind *unsized) (Status, error) {
 	if kind == nil {
-		if size := c.receiveExpress(from, tag, buf, element); size >= 0 {
-			return Status{Source: from, Tag: tag, Count: size >> bits.TrailingZeros(uint(element)), Bytes: size}, nil
+		if h := c.receiveExpress(from, tag, buf, element); h != 0 {
+			return Status{Source: from, Tag: int(h.Tag()), Count: h.Length() >> bits.TrailingZeros(uint(element)), Bytes: h.Length()}, nil
 		}
 	}
 	return c.engine.finish(ctx, c.startReceive(from, tag, buf, element, kind))

@@ -57,24 +57,27 @@ func (c *Comm) postExpress(from, tag int, buf []byte, element int) *request {
 	return r
 }
 
-// receiveExpress is a whole named receive, if nothing else is pending and a short
-// message that fits comes next and soon. It returns the message's size, or -1.
-// It watches that one ring alone, so some calls are left to the general path.
-func (c *Comm) receiveExpress(from, tag int, buf []byte, element int) (size int) {
-	e := c.engine
+// receiveExpress is a whole receive from a named rank, if nothing else is pending
+// and a short message that fits comes next and soon. It returns that message's
+// header, or zero. It watches one ring alone, so some calls are left to the general path.
+func (c *Comm) receiveExpress(from, tag int, buf []byte, element int) wire.Header {
+	e, anyTag := c.engine, tag == AnyTag
+	if anyTag {
+		tag = 0
+	}
 	if !c.isPlain(from, tag) || e.posted.Len()+e.unexpected.Len()+len(e.blocked)+e.chores.Len() > 0 || e.polling || e.armed {
-		return -1
+		return 0
 	}
 	rank, _ := c.member(from)
 	l := e.peers[rank].running()
-	if l == nil || !l.polled || l.confirming.Len() > 0 || c.context > wire.MaxShortContext || (e.polls+1)%sweepEvery == 0 || e.spinner.Crowded() {
-		return -1
+	if l == nil || !l.polled || l.confirming.Len() > 0 || (e.polls+1)%sweepEvery == 0 || e.spinner.Crowded() {
+		return 0
 	}
 	e.beat()
 	h := l.in.Await(expressPolls, len(buf))
-	size = h.Length()
-	if h != wire.Short(c.context, tag, size) || size > min(len(buf), l.maxPayload) || (size|element)&(element-1) != 0 {
-		return -1
+	size := h.Length()
+	if h == 0 || h.HasControl() || h.Context() != c.context || !anyTag && int(h.Tag()) != tag || size > min(len(buf), l.maxPayload) || !divides(element, size) {
+		return 0
 	}
 	record := l.in.Record(h)
 	copyPayload(buf[:size], record)
@@ -84,8 +87,11 @@ func (c *Comm) receiveExpress(from, tag int, buf []byte, element int) (size int)
 		l.returnRoom()
 	}
 	mem.ShowOrder()
-	return size
+	return h
 }
+
+// divides reports whether element is a power of two that divides size, which takes no division.
+func divides(element, size int) bool { return element > 0 && (size|element)&(element-1) == 0 }
 
 func copyPayload(buf, record []byte) {
 	if len(buf) == wire.WordSize {

@@ -122,7 +122,7 @@ func (r *request) collect() (status Status, err error) {
 
 // isPlain reports whether a complete request is sure to have no error, and can just be recycled.
 func (r *request) isPlain() bool {
-	return r.failure == nil && (r.sending || r.size == len(r.buf) && (r.size|r.element)&(r.element-1) == 0)
+	return r.failure == nil && (r.sending || r.size == len(r.buf) && divides(r.element, r.size))
 }
 
 func (r *request) recycle() {
