@@ -5,7 +5,7 @@ package coll
 const (
 	// pairLimit is the longest buffer that two ranks swap whole in Allreduce.
 	// Beyond it, halving the arithmetic is worth a second exchange.
-	pairLimit = 128 << 10
+	pairLimit = 32 << 10
 
 	// gatherAllLimit bounds the buffers of all ranks together, where Allreduce
 	// gives each rank all of them.
@@ -23,5 +23,5 @@ const (
 
 	// chunkSize is each rank's share of one pass of a long reduction. It is summed
 	// and sent on while it is still in the processor's cache.
-	chunkSize = 256 << 10
+	chunkSize = 512 << 10
 )
