@@ -74,7 +74,7 @@ func (c *Comm) Isend[T any](to, tag int, buf []T) Request {
 	}
 	e, data, handle := c.engine, mem.Bytes(buf), Request{request: &sentAtOnce}
 	e.mu.Lock()
-	if !c.sendExpress(to, tag, data) {
+	if len(data) >= mappedFrom || !c.sendExpress(to, tag, data) {
 		if r := c.startSend(to, tag, data, true); r != nil {
 			handle = r.handle()
 			e.delegate()
@@ -108,7 +108,7 @@ func (c *Comm) send(ctx context.Context, to, tag int, data []byte) (err error) {
 	}
 	e := c.engine
 	e.mu.Lock()
-	if !c.sendExpress(to, tag, data) {
+	if len(data) >= mappedFrom || !c.sendExpress(to, tag, data) {
 		if r := c.startSend(to, tag, data, false); r != nil {
 			_, err = e.finish(ctx, r)
 		}
@@ -130,7 +130,10 @@ func (c *Comm) receive(ctx context.Context, from, tag int, buf []byte, element i
 
 func (c *Comm) receiveLocked(ctx context.Context, from, tag int, buf []byte, element int, kind *unsized) (Status, error) {
 	if kind == nil {
-		if h := c.receiveExpress(from, tag, buf, element); h != 0 {
+		if l, h := c.awaitExpress(from, tag, len(buf)); l != nil && divides(element, h.Length()) {
+			record := l.in.Record(h)
+			copyPayload(buf[:h.Length()], record)
+			l.passExpress(h, record)
 			return Status{Source: from, Tag: int(h.Tag()), Count: h.Length() >> bits.TrailingZeros(uint(element)), Bytes: h.Length()}, nil
 		}
 	}
@@ -148,7 +151,7 @@ func (c *Comm) exchange(ctx context.Context, to, sendTag int, data []byte, from,
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var send *request
-	if !c.sendExpress(to, sendTag, data) {
+	if len(data) >= mappedFrom || !c.sendExpress(to, sendTag, data) {
 		send = c.startSend(to, sendTag, data, false)
 	}
 	if send == nil {

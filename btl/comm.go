@@ -3,7 +3,6 @@ package btl
 import (
 	"fmt"
 	"math"
-	"sync/atomic"
 
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/wire"
@@ -26,9 +25,7 @@ type Comm struct {
 	group      *group       // nil if the ranks are the job's, and all use the same context
 	context    wire.Context // in which this rank receives
 
-	collective       *Collective // nil in a Collective's own Comm
-	collectives      atomic.Bool // one is running
-	failedCollective error       // guarded by collectives
+	collective *Collective // nil in a Collective's own Comm
 
 	// Guarded by the engine's lock.
 	closed     error

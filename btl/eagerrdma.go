@@ -76,7 +76,7 @@ func (l *link) writeToRing() {
 	}
 	l.out, l.outAt = ring.NewWriter(l.nextRing.Length, l.maxPayload, mapped), l.nextRing.Remote()
 	if l.nextRing = nil; mapped != nil {
-		l.storeLimit = min(l.eagerLimit, l.inline-2*wire.WordSize, mappedFrom-1) + 1
+		l.storeLimit = min(l.eagerLimit, l.inline-2*wire.WordSize) + 1
 	}
 }
 

@@ -57,37 +57,39 @@ func (c *Comm) postExpress(from, tag int, buf []byte, element int) *request {
 	return r
 }
 
-// receiveExpress is a whole receive from a named rank, if nothing else is pending
-// and a short message that fits comes next and soon. It returns that message's
-// header, or zero. It watches one ring alone, so some calls are left to the general path.
-func (c *Comm) receiveExpress(from, tag int, buf []byte, element int) wire.Header {
+// awaitExpress returns the header of the next message from a named rank, if
+// nothing else is pending and a short one with that tag, or AnyTag, comes next
+// and soon. Otherwise the link is nil. It watches one ring alone, so it leaves
+// some calls to the general path.
+func (c *Comm) awaitExpress(from, tag, room int) (*link, wire.Header) {
 	e, anyTag := c.engine, tag == AnyTag
 	if anyTag {
 		tag = 0
 	}
 	if !c.isPlain(from, tag) || e.posted.Len()+e.unexpected.Len()+len(e.blocked)+e.chores.Len() > 0 || e.polling || e.armed {
-		return 0
+		return nil, 0
 	}
 	rank, _ := c.member(from)
 	l := e.peers[rank].running()
 	if l == nil || !l.polled || l.confirming.Len() > 0 || (e.polls+1)%sweepEvery == 0 || e.spinner.Crowded() {
-		return 0
+		return nil, 0
 	}
 	e.beat()
-	h := l.in.Await(expressPolls, len(buf))
-	size := h.Length()
-	if h == 0 || h.HasControl() || h.Context() != c.context || !anyTag && int(h.Tag()) != tag || size > min(len(buf), l.maxPayload) || !divides(element, size) {
-		return 0
+	h := l.in.Await(expressPolls, room)
+	if h == 0 || h.HasControl() || h.Context() != c.context || !anyTag && int(h.Tag()) != tag || h.Length() > min(room, l.maxPayload) {
+		return nil, 0
 	}
-	record := l.in.Record(h)
-	copyPayload(buf[:size], record)
+	mem.ShowOrder()
+	return l, h
+}
+
+// passExpress follows the use of a record that awaitExpress found.
+func (l *link) passExpress(h wire.Header, record []byte) {
 	l.in.Release(record)
-	l.repay(footprint(size))
+	l.repay(footprint(h.Length()))
 	if l.in.Due() {
 		l.returnRoom()
 	}
-	mem.ShowOrder()
-	return h
 }
 
 // divides reports whether element is a power of two that divides size, which takes no division.

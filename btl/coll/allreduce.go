@@ -42,12 +42,8 @@ func (k *call) allreduce[T any](buf []T, op Op[T]) error {
 	case k.size == 1:
 		return nil
 	case k.size == 2 && k.bytes() <= pairLimit:
-		peer, theirs := 1-k.rank, k.scratch[T](len(buf))
-		err := k.exchange(peer, buf, peer, theirs)
-		if err == nil {
-			k.combine(op, buf, buf, peer, theirs)
-		}
-		return err
+		peer := 1 - k.rank
+		return k.exchangeFunc(peer, buf, peer, k.scratch[T](len(buf)), func(theirs []T) { k.combine(op, buf, buf, peer, theirs) })
 	case k.size*k.bytes() <= gatherAllLimit:
 		rotated := k.scratch[T](k.size * len(buf))
 		copy(rotated, buf)

@@ -106,10 +106,22 @@ func (k *call) receive[T any](from int, in []T) error {
 
 func (k *call) transfer(tag, to int, out []byte, from int, in []byte) error {
 	status, err := k.comm.SendRecv(k.ctx, to, tag, out, from, btl.AnyTag, in)
+	return k.check(status, err, tag, from, len(in))
+}
+
+// exchangeFunc is exchange for elements that are only to be read, which may spare their copy into spare.
+func (k *call) exchangeFunc[T any](to int, out []T, from int, spare []T, use func([]T)) error {
+	tag, room := k.tag(), mem.Bytes(spare)
+	status, err := k.comm.SendRecvFunc(k.ctx, to, tag, mem.Bytes(out), from, room, func(in []byte) { use(mem.Slice[T](in, len(spare))) })
+	return k.check(status, err, tag, from, len(room))
+}
+
+// check judges a receive that was to bring so many bytes with this tag.
+func (k *call) check(status btl.Status, err error, tag, from, bytes int) error {
 	switch {
 	case err != nil && !errors.Is(err, btl.ErrTruncated):
 		return k.errorf("%w", err)
-	case err != nil || status.Tag != tag || status.Bytes != len(in):
+	case err != nil || status.Tag != tag || status.Bytes != bytes:
 		return k.mismatch(from, operationOf(status.Tag))
 	}
 	return nil

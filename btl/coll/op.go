@@ -6,7 +6,8 @@ import "github.com/gobtl/gobtl/btl/coll/internal/vector"
 // length, which may be any part of the buffer, and dst may be a or b.
 //
 // It must be associative, but need not be commutative: a always stands for lower
-// ranks than b. Every rank passes the same Op, and it must not keep the slices.
+// ranks than b. Every rank passes the same Op, which must not keep the slices
+// or call the Comm.
 type Op[T any] func(dst, a, b []T)
 
 // Integer is the types that the bitwise operations take.

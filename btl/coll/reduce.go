@@ -83,28 +83,31 @@ func (k *call) reduceScatter[T any](l *layout, buf []T, inPlace bool, op Op[T]) 
 	sofar := l.block(buf, k.rank)
 	n := len(sofar)
 	work := k.scratch[T](3 * n)
-	theirs, below, dst := work[:n], work[n:2*n], work[2*n:]
+	spare, below, dst := work[:n], work[n:2*n], work[2*n:]
 	if inPlace {
 		dst = sofar
 	}
 	// The ranks above this one come first and those from 0 after, so the two runs are combined apart.
 	for distance := 1; distance < k.size; distance++ {
 		to, from := k.partners(distance)
-		in := theirs
-		if from == 0 {
-			in = below
-		}
-		if err := k.exchange(to, l.block(buf, to), from, in); err != nil {
+		err := k.exchangeFunc(to, l.block(buf, to), from, spare, func(theirs []T) {
+			switch {
+			case from > k.rank:
+				op(dst, sofar, theirs)
+				sofar = dst
+			case k.rank == 1:
+				op(dst, theirs, sofar)
+			case from == 0:
+				copy(below, theirs)
+			default:
+				op(below, below, theirs)
+			}
+		})
+		if err != nil {
 			return nil, err
 		}
-		if from > k.rank {
-			op(dst, sofar, theirs)
-			sofar = dst
-		} else if from > 0 {
-			op(below, below, theirs)
-		}
 	}
-	if k.rank > 0 {
+	if k.rank > 1 {
 		op(dst, below, sofar)
 	}
 	return dst, nil
