@@ -17,7 +17,7 @@ const (
 	// hogMemory is the longest time to make no offers after one was hogged.
 	hogMemory = 50 * time.Millisecond
 	// crowdMemory is how many offers follow one that was accepted, before the next is looked at.
-	crowdMemory = 8
+	crowdMemory = 16
 )
 
 var (
@@ -85,6 +85,7 @@ func (s *Spinner) Continue(lock *Lock) bool {
 	unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	back := Now()
 	lock.Lock()
+	s.since += max(back-now-taken, 0) // the limit is on this rank's own time
 	switch s.yielded = back; {
 	case back-between > hogged:
 		// Once may have been the kernel's own work.
@@ -94,7 +95,7 @@ func (s *Spinner) Continue(lock *Lock) bool {
 		s.lastHogged = max(back, s.hoggedUntil)
 	case s.crowd > 1:
 		s.crowd--
-	case between-now > taken || back-between > taken && s.wasSwitchedOut():
+	case between-now > taken || (s.crowd > 0 || back-between > taken) && s.wasSwitchedOut():
 		s.crowd = crowdMemory
 	default:
 		s.crowd = 0
