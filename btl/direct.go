@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/gobtl/gobtl/btl/internal/store"
 	"github.com/gobtl/gobtl/btl/internal/wire"
 	"github.com/gobtl/gobtl/internal/mem"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/gobtl/gobtl/btl/internal/idle"
 	"github.com/gobtl/gobtl/btl/internal/match"
 	"github.com/gobtl/gobtl/btl/internal/roster"
-	"github.com/gobtl/gobtl/btl/internal/store"
 	"github.com/gobtl/gobtl/btl/internal/wire"
 	"github.com/gobtl/gobtl/internal/control"
 	"github.com/gobtl/gobtl/internal/launch"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
 )

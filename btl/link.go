@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/gobtl/gobtl/btl/internal/ring"
-	"github.com/gobtl/gobtl/btl/internal/store"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 )
 

@@ -1,8 +1,8 @@
 package btl
 
 import (
-	"github.com/gobtl/gobtl/btl/internal/store"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 )
 

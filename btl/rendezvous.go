@@ -2,8 +2,8 @@ package btl
 
 import (
 	"github.com/gobtl/gobtl/btl/internal/match"
-	"github.com/gobtl/gobtl/btl/internal/store"
 	"github.com/gobtl/gobtl/btl/internal/wire"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 	"github.com/gobtl/gobtl/verbs/regcache"
 )

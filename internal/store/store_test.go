@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/gobtl/gobtl/btl/internal/store"
+	"github.com/gobtl/gobtl/internal/store"
 )
 
 func TestQueueActsLikeASlice(t *testing.T) {
