@@ -74,8 +74,8 @@ type Granted struct {
 	MTU int
 
 	// Ordered promises that the last 8 bytes of an incoming write become
-	// visible after its other bytes and after earlier writes, with no call to
-	// Poll. Only then may memory be polled for arrival.
+	// visible after its other bytes, with no call to Poll. Only then may memory
+	// be polled for arrival. Of earlier writes, only a completion says anything.
 	Ordered bool
 }
 
