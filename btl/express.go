@@ -86,6 +86,7 @@ func (c *Comm) awaitExpress(from, tag, room int) (*link, wire.Header) {
 // passExpress follows the use of a record that awaitExpress found.
 func (l *link) passExpress(h wire.Header, record []byte) {
 	l.in.Release(record)
+	l.unread--
 	l.repay(footprint(h.Length()))
 	if l.in.Due() {
 		l.returnRoom()

@@ -17,11 +17,15 @@ func (l *link) readRing(h wire.Header, limit int, goal *request) {
 		}
 		record := l.in.Record(h)
 		if !l.deliverExpress(h, record) {
+			if h.HasControl() && l.unread <= 0 && l.direct == nil {
+				break // it may tell of an earlier write, of which only its completion is proof
+			}
 			if l.onRecord(h, record); l.deaf {
 				return
 			}
 		}
 		l.in.Release(record)
+		l.unread--
 		if goal != nil && goal.stage == complete {
 			break
 		}
@@ -54,7 +58,7 @@ func (l *link) onCompletion(c *verbs.Completion) {
 	case c.Op == verbs.OpRecvImm:
 		l.onGrant(wire.Grant(c.Imm))
 		// Without a promise of order, this completion is the only proof that a record is whole.
-		if !l.in.Active() {
+		if l.unread++; !l.in.Active() {
 			l.reject("a write with no ring")
 		} else if !l.granted.Ordered {
 			l.readRing(l.in.Peek(), 1, nil)

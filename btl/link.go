@@ -40,6 +40,7 @@ type link struct {
 	in         ring.Reader
 	ringRegion *verbs.Region
 	polled     bool // it is among the engine's rings
+	unread     int  // ring writes that have completed, less records read; of no meaning on a Direct link
 	untilRing  int  // records to go before the peer is offered a ring
 	receives   *receivePool
 	owed       int // credits not yet returned
