@@ -55,8 +55,8 @@ func (d *device) reap(cq *completionQueue, out []verbs.Completion) (n int) {
 			done.QP = q.tag
 			if batch[i].Status != sys.StatusSuccess {
 				done.Err = q.explain(batch[i:])
-			} else if done.Op == verbs.OpSend {
-				done.Op = q.signalled.pop()
+			} else if done.Op == verbs.OpSend && q.signalled.Len() > 0 {
+				done.Op = q.signalled.Pop()
 			}
 		}
 		if emptied {

@@ -29,7 +29,7 @@ func (q *qp) post(batch []verbs.Work) error {
 	}
 	for i := range batch {
 		if batch[i].Signal {
-			q.signalled.push(batch[i].Op)
+			q.signalled.Push(batch[i].Op)
 		}
 	}
 	if err := q.dev.caller.Send(q.handle, batch); err != nil {
@@ -76,29 +76,4 @@ func (q *qp) PostRecv(batch []verbs.Receive) error {
 		err = d.caller.Receive(q.handle, batch)
 	}
 	return d.wrap("post receives", err)
-}
-
-// An opRing remembers the operations of signalled requests until they complete,
-// since a completion does not tell the two kinds of write apart.
-type opRing struct {
-	ops        []verbs.Op // as many as the send queue holds
-	head, tail int
-}
-
-func (r *opRing) push(op verbs.Op) {
-	r.ops[r.tail] = op
-	r.tail = r.after(r.tail)
-}
-
-func (r *opRing) pop() verbs.Op {
-	op := r.ops[r.head]
-	r.head = r.after(r.head)
-	return op
-}
-
-func (r *opRing) after(i int) int {
-	if i+1 == len(r.ops) {
-		return 0
-	}
-	return i + 1
 }

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 	"github.com/gobtl/gobtl/verbs/ibv/internal/sys"
 )
@@ -44,8 +45,8 @@ type qp struct {
 
 	// The device's mu guards the rest.
 	granted   verbs.Granted
-	signalled opRing
-	noPosts   error // why Post fails; nil while connected
+	signalled store.Queue[verbs.Op] // until they complete, since a completion does not tell the two kinds of write apart
+	noPosts   error                 // why Post fails; nil while connected
 	closed    bool
 	failure   error // the first real one
 	flushed   error // for flushes, until their cause is known
@@ -140,7 +141,6 @@ func (q *qp) create(size verbs.Capacity) error {
 	if q.shared == nil {
 		q.granted.RecvDepth = widen(size.RecvDepth, init.Cap.RecvWr)
 	}
-	q.signalled.ops = make([]verbs.Op, q.granted.SendDepth)
 	q.number = q.handle.Number()
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gobtl/gobtl/internal/reach"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 )
 
@@ -31,7 +32,7 @@ type device struct {
 	qps         map[qpNumber]*qp
 	lastQP      qpNumber
 	targets     targets
-	completions fifo[verbs.Completion]
+	completions store.Queue[verbs.Completion]
 	poller
 	flusher
 	scratch

@@ -1,6 +1,9 @@
 package tcp
 
-import "github.com/gobtl/gobtl/verbs"
+import (
+	"github.com/gobtl/gobtl/internal/store"
+	"github.com/gobtl/gobtl/verbs"
+)
 
 // An output is the part of a stream that its socket has not taken yet: bytes
 // that were copied, with lent ones in between.
@@ -9,7 +12,7 @@ import "github.com/gobtl/gobtl/verbs"
 type output struct {
 	copied       []byte // unsent from head on
 	head         int
-	loans        fifo[loan]
+	loans        store.Queue[loan]
 	queued, sent uint64 // offsets in the stream
 }
 
@@ -36,7 +39,7 @@ func (o *output) addCopy(b []byte) {
 
 func (o *output) addLoan(b []byte, key verbs.Key) {
 	if len(b) > 0 {
-		o.loans.push(loan{o.queued, b, key})
+		o.loans.Push(loan{o.queued, b, key})
 		o.queued += uint64(len(b))
 	}
 }
@@ -53,8 +56,8 @@ func (o *output) reclaim(n int) {
 // It fails if some lie in a region that has been closed.
 func (o *output) gather(v *vector, regions *targets) error {
 	copied, at := o.copied[o.head:], o.sent
-	for i := range o.loans.len() {
-		l := o.loans.at(i)
+	for i := range o.loans.Len() {
+		l := o.loans.At(i)
 		if v.room() < 3 { // for this round, and for the copied bytes at the end
 			return nil
 		}
@@ -72,12 +75,12 @@ func (o *output) gather(v *vector, regions *targets) error {
 // advance drops the next n bytes, which the socket has taken.
 func (o *output) advance(n int) {
 	end := o.sent + uint64(n)
-	for o.loans.len() > 0 && o.loans.at(0).at < end {
-		l := o.loans.at(0)
+	for o.loans.Len() > 0 && o.loans.At(0).at < end {
+		l := o.loans.At(0)
 		taken := min(end-l.at, uint64(len(l.bytes)))
 		n -= int(taken)
 		if l.at, l.bytes = l.at+taken, l.bytes[taken:]; len(l.bytes) == 0 {
-			o.loans.pop()
+			o.loans.Pop()
 		}
 	}
 	o.head += n

@@ -110,7 +110,7 @@ func (p *poller) watch(q *qp) {
 }
 
 func (d *device) complete(c verbs.Completion) {
-	d.completions.push(c)
+	d.completions.Push(c)
 	if d.armed && !d.rung {
 		d.ring()
 	}
@@ -130,16 +130,16 @@ func (d *device) Poll(out []verbs.Completion) int {
 	if len(d.unsent) > 0 {
 		d.flushBursts()
 	}
-	if d.completions.len() == 0 && len(d.sockets) > 0 {
+	if d.completions.Len() == 0 && len(d.sockets) > 0 {
 		// What this turns up is returned at once, and needs no bell.
 		armed := d.armed
 		d.armed = false
 		d.look(!armed)
 		d.armed = armed
 	}
-	n := min(len(out), d.completions.len())
+	n := min(len(out), d.completions.Len())
 	for i := range n {
-		out[i] = d.completions.pop()
+		out[i] = d.completions.Pop()
 	}
 	return n
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gobtl/gobtl/internal/reach"
+	"github.com/gobtl/gobtl/internal/store"
 	"github.com/gobtl/gobtl/verbs"
 )
 
@@ -31,18 +32,18 @@ type qp struct {
 	err  error  // why nothing more completes: a failure, or net.ErrClosed
 
 	out       output
-	requests  fifo[request] // signalled requests and reads that have not completed
-	reads     fifo[[]byte]  // where the unanswered reads' bytes go
-	answered  int           // reads that are answered and still in requests
-	blocked   bool          // the socket has refused some of out
-	listed    bool          // in the device's list of unsent output
-	sendErr   error         // why the socket takes no more
-	postRound uint64        // the device's round at the last Post
-	sentAt    time.Duration // when the last system call returned
+	requests  store.Queue[request] // signalled requests and reads that have not completed
+	reads     store.Queue[[]byte]  // where the unanswered reads' bytes go
+	answered  int                  // reads that are answered and still in requests
+	blocked   bool                 // the socket has refused some of out
+	listed    bool                 // in the device's list of unsent output
+	sendErr   error                // why the socket takes no more
+	postRound uint64               // the device's round at the last Post
+	sentAt    time.Duration        // when the last system call returned
 
 	in       input
-	receives fifo[verbs.Receive]
-	replies  fifo[uint64] // where the latest replies to the peer's reads end in the output
+	receives store.Queue[verbs.Receive]
+	replies  store.Queue[uint64] // where the latest replies to the peer's reads end in the output
 
 	warmth
 }
@@ -86,11 +87,11 @@ func (q *qp) PostRecv(batch []verbs.Receive) error {
 	d := q.dev
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if q.receives.len()+len(batch) > q.granted.RecvDepth {
-		return fmt.Errorf("tcp: post %d receives: the queue has %d of at most %d", len(batch), q.receives.len(), q.granted.RecvDepth)
+	if q.receives.Len()+len(batch) > q.granted.RecvDepth {
+		return fmt.Errorf("tcp: post %d receives: the queue has %d of at most %d", len(batch), q.receives.Len(), q.granted.RecvDepth)
 	}
 	for _, r := range batch {
-		q.receives.push(r)
+		q.receives.Push(r)
 	}
 	if q.err != nil {
 		q.failPending()
@@ -100,14 +101,14 @@ func (q *qp) PostRecv(batch []verbs.Receive) error {
 
 // completeSent reports the requests that are done, in the order posted.
 func (q *qp) completeSent() {
-	for q.requests.len() > 0 && q.requests.at(0).end <= q.out.sent {
-		if q.requests.at(0).op == verbs.OpRead {
+	for q.requests.Len() > 0 && q.requests.At(0).end <= q.out.sent {
+		if q.requests.At(0).op == verbs.OpRead {
 			if q.answered == 0 {
 				return
 			}
 			q.answered--
 		}
-		if r := q.requests.pop(); r.signal {
+		if r := q.requests.Pop(); r.signal {
 			q.dev.complete(verbs.Completion{ID: r.id, QP: q.tag, Op: r.op})
 		}
 	}
@@ -126,19 +127,19 @@ func (q *qp) fail(cause error) {
 }
 
 func (q *qp) failPending() {
-	for q.requests.len() > 0 {
-		r := q.requests.pop()
+	for q.requests.Len() > 0 {
+		r := q.requests.Pop()
 		q.dev.complete(verbs.Completion{ID: r.id, QP: q.tag, Op: r.op, Err: q.err})
 	}
-	for q.receives.len() > 0 {
-		q.dev.complete(verbs.Completion{ID: q.receives.pop().ID, QP: q.tag, Op: verbs.OpRecv, Err: q.err})
+	for q.receives.Len() > 0 {
+		q.dev.complete(verbs.Completion{ID: q.receives.Pop().ID, QP: q.tag, Op: verbs.OpRecv, Err: q.err})
 	}
 }
 
 // retire takes the queue pair off the data path, and lets go of the caller's memory.
 func (q *qp) retire() {
 	q.dev.forget(q)
-	q.out, q.in, q.reads = output{}, input{}, fifo[[]byte]{}
+	q.out, q.in, q.reads = output{}, input{}, store.Queue[[]byte]{}
 }
 
 func (q *qp) Close() error {

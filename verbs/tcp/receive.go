@@ -118,21 +118,21 @@ func (q *qp) decode(b []byte) error {
 // begin checks the header that has arrived, and returns the place for its payload.
 func (q *qp) begin() ([]byte, error) {
 	h := &q.in.header
-	if (h.kind == kindSend || h.kind == kindWriteImm) && q.receives.len() == 0 {
+	if (h.kind == kindSend || h.kind == kindWriteImm) && q.receives.Len() == 0 {
 		return nil, errors.New("the peer sent a message with no receive posted for it")
 	}
 	switch h.kind {
 	case kindSend:
-		buffer := q.receives.at(0).Buffer.Bytes
+		buffer := q.receives.At(0).Buffer.Bytes
 		if h.length > len(buffer) {
 			return nil, fmt.Errorf("the peer sent %d bytes to a receive of %d", h.length, len(buffer))
 		}
 		return buffer[:h.length], nil
 	case kindReply:
-		if q.reads.len() == 0 || len(*q.reads.at(0)) != h.length {
+		if q.reads.Len() == 0 || len(*q.reads.At(0)) != h.length {
 			return nil, fmt.Errorf("the peer sent %d bytes that no read asked for", h.length)
 		}
-		return q.reads.pop(), nil
+		return q.reads.Pop(), nil
 	case kindRead:
 		return nil, q.reply(h)
 	default:
@@ -146,15 +146,15 @@ func (q *qp) reply(read *header) error {
 	if err != nil {
 		return err
 	}
-	for q.replies.len() > 0 && *q.replies.at(0) <= q.out.sent {
-		q.replies.pop()
+	for q.replies.Len() > 0 && *q.replies.At(0) <= q.out.sent {
+		q.replies.Pop()
 	}
-	if q.replies.len() == limits.SendDepth {
+	if q.replies.Len() == limits.SendDepth {
 		return errors.New("the peer asks for more reads than a send queue holds")
 	}
 	q.startFrame(&header{kind: kindReply, length: len(bytes)})
 	q.out.addLoan(bytes, read.remote.Key)
-	q.replies.push(q.out.queued)
+	q.replies.Push(q.out.queued)
 	return nil
 }
 
@@ -164,9 +164,9 @@ func (q *qp) finish() {
 	in.lacking = nil
 	switch in.kind {
 	case kindSend:
-		q.dev.complete(verbs.Completion{ID: q.receives.pop().ID, QP: q.tag, Op: verbs.OpRecv, Bytes: in.length})
+		q.dev.complete(verbs.Completion{ID: q.receives.Pop().ID, QP: q.tag, Op: verbs.OpRecv, Bytes: in.length})
 	case kindWriteImm:
-		q.dev.complete(verbs.Completion{ID: q.receives.pop().ID, QP: q.tag, Op: verbs.OpRecvImm, Imm: in.imm})
+		q.dev.complete(verbs.Completion{ID: q.receives.Pop().ID, QP: q.tag, Op: verbs.OpRecvImm, Imm: in.imm})
 	case kindReply:
 		q.answered++
 		q.completeSent()

@@ -39,7 +39,7 @@ func (q *qp) Post(batch []verbs.Work) error {
 			break
 		}
 	}
-	if lent := q.out.loans.len() > 0; !q.blocked && (urgent || lent || q.out.unsent() >= burstBytes) {
+	if lent := q.out.loans.Len() > 0; !q.blocked && (urgent || lent || q.out.unsent() >= burstBytes) {
 		q.flush()
 		if lent {
 			q.sentAt = -burstGap // the message that tells of a large write should follow it at once
@@ -68,12 +68,12 @@ func (q *qp) enqueue(w *verbs.Work, urgent bool) error {
 	}
 	q.startFrame(&header{kinds[w.Op], length, w.Remote, w.Imm})
 	if w.Signal && w.Op != verbs.OpRead {
-		q.requests.push(request{w.ID, w.Op, true, q.out.queued + uint64(length)})
+		q.requests.Push(request{w.ID, w.Op, true, q.out.queued + uint64(length)})
 	}
 	switch {
 	case w.Op == verbs.OpRead:
-		q.requests.push(request{w.ID, w.Op, w.Signal, q.out.queued})
-		q.reads.push(w.Local[0].Bytes)
+		q.requests.Push(request{w.ID, w.Op, w.Signal, q.out.queued})
+		q.reads.Push(w.Local[0].Bytes)
 	case w.Inline && length >= copyBytes && (urgent || q.out.unsent()+length >= burstBytes):
 		q.sendInline(w.Local)
 	default:
@@ -120,7 +120,7 @@ func (q *qp) check(w *verbs.Work) (int, error) {
 // memory, and copies only what the socket does not take.
 func (q *qp) sendInline(segments []verbs.Segment) {
 	taken := 0
-	if v := &q.dev.vector; !q.blocked && q.sendErr == nil && q.out.loans.len() == 0 {
+	if v := &q.dev.vector; !q.blocked && q.sendErr == nil && q.out.loans.Len() == 0 {
 		earlier := q.out.unsent()
 		v.add(q.out.copied[q.out.head:])
 		for _, s := range segments {
