@@ -198,7 +198,7 @@ func (e *engine) takeOver() {
 
 func (e *engine) stepDown() {
 	e.polling = false
-	if e.parked > 0 {
+	if e.parked > 0 || e.armed {
 		e.handOver()
 	}
 }

@@ -1,6 +1,7 @@
 package btl
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 	"time"
@@ -97,9 +98,9 @@ func (e *engine) matchUnexpected(r *request) bool {
 		switch {
 		case m == nil:
 			return false
-		case m.announced && m.link != nil && m.link.peer.gone:
+		case m.announced && m.link != nil && m.link.deaf:
 			// Its bytes went with the sender. A named receive fails in its place, so that it sees no gap.
-			err := m.link.peer.err
+			err := cmp.Or(m.link.peer.err, m.link.peer.error(m.link.err))
 			if r.receive.Pattern.Source == match.Any {
 				e.discard(m)
 				continue
@@ -152,8 +153,8 @@ func (e *engine) take(r *request, m *message) {
 // fill completes a receive with an eager message.
 func (r *request) fill(envelope match.Key, payload []byte) {
 	r.bind(envelope, len(payload))
-	r.end(nil) // nobody looks before the lock is free
 	copy(r.buf, payload)
+	r.end(nil)
 }
 
 // onMessage handles an eager message.
