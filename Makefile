@@ -52,7 +52,7 @@ dist: dist-amd64 dist-arm64
 dist-%:
 	rm -rf dist/gobtl-$(VERSION)-linux-$*
 	GOOS=linux GOARCH=$* $(BUILD) -o dist/gobtl-$(VERSION)-linux-$*/bin/ ./cmd/...
-	cp -r README.md CHANGELOG.md device-params.ini docs dist/gobtl-$(VERSION)-linux-$*/
+	cp -r README.md CHANGELOG.md device-params.ini docs examples dist/gobtl-$(VERSION)-linux-$*/
 	tar -C dist --remove-files -czf dist/gobtl-$(VERSION)-linux-$*.tar.gz gobtl-$(VERSION)-linux-$*
 
 clean:
