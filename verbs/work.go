@@ -1,5 +1,10 @@
 package verbs
 
+import (
+	"errors"
+	"fmt"
+)
+
 // An Op is a kind of work request or completion.
 type Op uint8
 
@@ -24,6 +29,32 @@ type Work struct {
 	Imm    uint32
 	Local  []Segment
 	Remote Remote
+}
+
+// Len is the number of bytes in the local segments.
+func (w *Work) Len() (n int) {
+	for i := range w.Local {
+		n += len(w.Local[i].Bytes)
+	}
+	return n
+}
+
+// Check says why w cannot be posted to a queue pair of the granted capacity,
+// on a port whose messages hold up to maxMessage bytes.
+func (w *Work) Check(granted Capacity, maxMessage int) error {
+	switch n := w.Len(); {
+	case w.Op > OpRead:
+		return fmt.Errorf("operation %d is not a work request", w.Op)
+	case w.Op == OpRead && (w.Inline || len(w.Local) > 1):
+		return errors.New("a read takes one segment, and cannot be inline")
+	case len(w.Local) > granted.Gather:
+		return fmt.Errorf("%d segments exceed the %d granted", len(w.Local), granted.Gather)
+	case w.Inline && n > granted.Inline:
+		return fmt.Errorf("%d inline bytes exceed the %d granted", n, granted.Inline)
+	case n > maxMessage:
+		return fmt.Errorf("%d bytes exceed the port's largest message of %d", n, maxMessage)
+	}
+	return nil
 }
 
 // A Receive is a buffer for one incoming send.

@@ -41,25 +41,10 @@ func (q *qp) post(batch []verbs.Work) error {
 
 // check refuses work that a driver might cut short or let overrun its queue.
 func (q *qp) check(work *verbs.Work) error {
-	size := 0
-	for i := range work.Local {
-		size += len(work.Local[i].Bytes)
-	}
-	switch attrs := &q.dev.attrs; {
-	case work.Op > verbs.OpRead:
-		return fmt.Errorf("operation %d cannot be posted", work.Op)
-	case work.Op == verbs.OpWriteImm && !attrs.Immediate:
+	if work.Op == verbs.OpWriteImm && !q.dev.attrs.Immediate {
 		return fmt.Errorf("a write with immediate data: %w", errors.ErrUnsupported)
-	case work.Op == verbs.OpRead && (work.Inline || len(work.Local) > 1):
-		return errors.New("a read takes one segment and cannot be inline")
-	case len(work.Local) > q.granted.Gather:
-		return fmt.Errorf("%d segments are more than the %d granted", len(work.Local), q.granted.Gather)
-	case work.Inline && size > q.granted.Inline:
-		return fmt.Errorf("%d inline bytes are more than the %d granted", size, q.granted.Inline)
-	case size > attrs.MaxMessage:
-		return fmt.Errorf("%d bytes are more than the port's limit of %d", size, attrs.MaxMessage)
 	}
-	return nil
+	return work.Check(q.granted.Capacity, q.dev.attrs.MaxMessage)
 }
 
 func (q *qp) PostRecv(batch []verbs.Receive) error {

@@ -71,7 +71,7 @@ func TestBrokenRuleFailsTheQPAndWakesItsOwner(t *testing.T) {
 		{"qlogic", "remote access error", edited(func(_ *end, w *verbs.Work) { w.Remote = w.Remote.Add(regionSize - 99) })},
 		{"mlx4", "not below 1<<63", edited(func(_ *end, w *verbs.Work) { w.ID = 1 << 63 })},
 		{"iwarp", "not supported", edited(func(_ *end, w *verbs.Work) { w.Op = verbs.OpWriteImm })},
-		{"tiny", "2 gather entries exceed", edited(func(_ *end, w *verbs.Work) { w.Local = append(w.Local, w.Local[0]) })},
+		{"tiny", "2 segments exceed", edited(func(_ *end, w *verbs.Work) { w.Local = append(w.Local, w.Local[0]) })},
 		{"qlogic", "100 inline bytes exceed", edited(func(_ *end, w *verbs.Work) { w.Inline = true })},
 		{"iwarp", "cannot be inline", edited(func(_ *end, w *verbs.Work) { w.Op, w.Inline = verbs.OpRead, true })},
 		{"tiny", "largest message", edited(func(a *end, w *verbs.Work) { w.Local[0] = a.memory.Segment(0, 64<<10+1) })},

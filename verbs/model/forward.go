@@ -31,7 +31,7 @@ func startOf(starts []byte, key verbs.Key) *atomic.Uint64 {
 // a write lands first, and the rest some time later.
 func (q *queuePair) enqueue(w verbs.Work, number int) {
 	w.ID, w.Signal = verbs.WorkID(number), true
-	n := length(w.Local)
+	n := w.Len()
 
 	// A write out of bounds must change nothing. The wire checks its key and its
 	// end with the first piece, and one that starts too early is sent whole.

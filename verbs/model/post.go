@@ -27,13 +27,6 @@ func checksum(w verbs.Work) (sum uint64) {
 	return sum
 }
 
-func length(local []verbs.Segment) (n int) {
-	for _, s := range local {
-		n += len(s.Bytes)
-	}
-	return n
-}
-
 func (q *queuePair) Post(batch []verbs.Work) error {
 	q.device.enter()
 	defer q.device.leave()
@@ -61,23 +54,19 @@ const refused = "refused the request"
 
 func (q *queuePair) checkWork(w verbs.Work) error {
 	d := q.device
-	switch n := length(w.Local); {
+	switch err := w.Check(q.granted.Capacity, d.maxMessage); {
 	case !q.connected:
 		return d.violation(refused, "a request was posted before Connect")
 	case len(q.requests) >= q.granted.SendDepth:
 		return d.violation(refused+" with ENOMEM", "the send queue of %d was overrun, counting requests until Poll returns a completion", q.granted.SendDepth)
 	case w.ID >= 1<<63:
 		return d.violation("mistaken it for a receive", "request id %#x is not below 1<<63", w.ID)
-	case w.Op > verbs.OpRead, w.Op == verbs.OpWriteImm && !d.attrs.Immediate:
+	case w.Op == verbs.OpWriteImm && !d.attrs.Immediate:
 		return d.violation(refused, "operation %d is not supported", w.Op)
-	case len(w.Local) > q.granted.Gather:
-		return d.violation(refused, "%d gather entries exceed the %d granted", len(w.Local), q.granted.Gather)
-	case w.Op == verbs.OpRead && (w.Inline || len(w.Local) > 1):
-		return d.violation(refused, "a read takes one segment, and cannot be inline")
-	case w.Inline && n > q.granted.Inline:
-		return d.violation(refused, "%d inline bytes exceed the %d granted", n, q.granted.Inline)
-	case n > d.maxMessage:
-		return d.violation("reported a local length error", "%d bytes exceed the port's largest message of %d", n, d.maxMessage)
+	case err != nil && w.Len() > d.maxMessage:
+		return d.violation("reported a local length error", "%v", err)
+	case err != nil:
+		return d.violation(refused, "%v", err)
 	}
 	for _, s := range w.Local {
 		if w.Inline || len(s.Bytes) == 0 {

@@ -47,18 +47,8 @@ func (q *queuePair) checkBatch(batch []verbs.Work) error {
 		return fmt.Errorf("%d requests overrun a send queue of %d, with %d yet to be polled", len(batch), q.granted.SendDepth, q.finished.len())
 	}
 	for i := range batch {
-		work := &batch[i]
-		switch n := totalLength(work.Local); {
-		case work.Op > verbs.OpRead:
-			return fmt.Errorf("operation %d is not a send, a write or a read", work.Op)
-		case work.Op == verbs.OpRead && (work.Inline || len(work.Local) > 1):
-			return errors.New("a read takes one segment, and cannot be inline")
-		case len(work.Local) > q.granted.Gather:
-			return fmt.Errorf("%d segments exceed the %d granted", len(work.Local), q.granted.Gather)
-		case work.Inline && n > q.granted.Inline:
-			return fmt.Errorf("%d inline bytes exceed the %d granted", n, q.granted.Inline)
-		case n > maxMessage:
-			return fmt.Errorf("%d bytes exceed the %d of one request", n, maxMessage)
+		if err := batch[i].Check(q.granted.Capacity, maxMessage); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -80,7 +70,7 @@ func (q *queuePair) perform(work *verbs.Work, open bool) error {
 }
 
 func (q *queuePair) transfer(work *verbs.Work) error {
-	n := totalLength(work.Local)
+	n := work.Len()
 	switch work.Op {
 	case verbs.OpSend:
 		return q.peer.send(work.Local, n)
@@ -187,13 +177,6 @@ func (q *queuePair) writePrivate(work *verbs.Work, body int, tail []byte) error 
 	}
 	q.fence()
 	return q.peer.copySpans(toPeer, []verbs.Span{{Local: tail, Remote: work.Remote.Add(body)}})
-}
-
-func totalLength(segments []verbs.Segment) (n int) {
-	for i := range segments {
-		n += len(segments[i].Bytes)
-	}
-	return n
 }
 
 // gather fills dst with the first bytes of segments.

@@ -58,14 +58,17 @@ func (q *qp) startsBurst() bool {
 
 // enqueue adds a request to the output. If it is urgent, a flush follows.
 func (q *qp) enqueue(w *verbs.Work, urgent bool) error {
-	length, err := q.check(w)
-	if err != nil {
-		return err
+	if err := w.Check(q.granted.Capacity, maxMessage); err != nil {
+		return fmt.Errorf("tcp: post: %w", err)
+	}
+	if w.Op == verbs.OpRead && len(w.Local) == 0 {
+		return errors.New("tcp: post: a read takes one segment")
 	}
 	if q.err != nil {
 		q.dev.complete(verbs.Completion{ID: w.ID, QP: q.tag, Op: w.Op, Err: q.err})
 		return nil
 	}
+	length := w.Len()
 	q.startFrame(&header{kinds[w.Op], length, w.Remote, w.Imm})
 	if w.Signal && w.Op != verbs.OpRead {
 		q.requests.Push(request{w.ID, w.Op, true, q.out.queued + uint64(length)})
@@ -93,27 +96,6 @@ func (q *qp) startFrame(h *header) {
 		q.out.copied = q.dev.takeBuffer()
 	}
 	q.out.addHeader(h)
-}
-
-// check returns the length of a request that the queue pair can carry.
-func (q *qp) check(w *verbs.Work) (int, error) {
-	length := 0
-	for i := range w.Local {
-		length += len(w.Local[i].Bytes)
-	}
-	switch {
-	case w.Op > verbs.OpRead:
-		return 0, fmt.Errorf("tcp: post: operation %d is not a work request", w.Op)
-	case w.Op == verbs.OpRead && (w.Inline || len(w.Local) != 1):
-		return 0, errors.New("tcp: post: a read takes one segment and is never inline")
-	case len(w.Local) > q.granted.Gather:
-		return 0, fmt.Errorf("tcp: post %d segments: the queue pair takes %d", len(w.Local), q.granted.Gather)
-	case w.Inline && length > q.granted.Inline:
-		return 0, fmt.Errorf("tcp: post %d bytes inline: the queue pair takes %d", length, q.granted.Inline)
-	case length > maxMessage:
-		return 0, fmt.Errorf("tcp: post %d bytes: a request carries at most %d", length, maxMessage)
-	}
-	return length, nil
 }
 
 // sendInline sends the output and then segments straight from the caller's

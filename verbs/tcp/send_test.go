@@ -115,7 +115,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		"not a work request": {Op: verbs.OpRecv},
 		"one segment":        {Op: verbs.OpRead},
 		"4 segments":         inline(nil, nil, nil, nil),
-		"bytes inline":       inline(make([]byte, roomy.Inline+1)),
+		"inline bytes":       inline(make([]byte, roomy.Inline+1)),
 	} {
 		require.ErrorContains(t, a.Post([]verbs.Work{w}), cause)
 	}
