@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gobtl/gobtl/verbs"
 )
 
 // ParseID reads a vendor id or a part id: decimal, or hexadecimal after 0x.
@@ -65,8 +67,7 @@ func (s idSet) lists(id uint32) bool {
 	return found
 }
 
-// isAdapter tells an adapter's vendor id, which has 24 bits, from those of shm and tcp.
-func isAdapter(vendor uint32) bool { return vendor < 1<<24 }
+func isAdapter(vendor uint32) bool { return verbs.IsAdapter(vendor) }
 
 func (s idSet) hasVendor(id uint32) bool { return s.all && isAdapter(id) || s.lists(id) }
 func (s idSet) hasPart(id uint32) bool   { return s.all || s.lists(id) }

@@ -1,6 +1,9 @@
 package verbs
 
-import "strconv"
+import (
+	"strconv"
+	"strings"
+)
 
 // A Port describes a device before it is opened, whether it was found on this
 // host or in saved text. A zero field is unknown, unless it says otherwise.
@@ -32,6 +35,12 @@ const (
 	VendorSHM uint32 = 0x1000001
 	VendorTCP uint32 = 0x1000002
 )
+
+// IsAdapter reports whether a vendor id is that of an adapter, or of a model of one.
+func IsAdapter(vendor uint32) bool { return vendor < 1<<24 }
+
+// IsModel reports whether a device's name is that of a model, which only stands in for an adapter.
+func IsModel(device string) bool { return strings.HasPrefix(device, "model:") }
 
 // PortState is a port's logical state.
 type PortState string

@@ -142,7 +142,7 @@ func warnOfUnknownAdapters(cmd *cobra.Command, db *params.Database, ports []port
 
 // findPort returns the port of this host that has a name.
 func findPort(db *params.Database, name string) (verbs.Port, error) {
-	if isModel(name) { // a model is listed only when asked for
+	if verbs.IsModel(name) { // a model is listed only when asked for
 		var err error
 		if db, err = params.Load(params.Override{Key: "devices", Value: "model:*"}); err != nil {
 			return verbs.Port{}, err
@@ -165,5 +165,3 @@ func findPort(db *params.Database, name string) (verbs.Port, error) {
 	}
 	return verbs.Port{}, fmt.Errorf("no device %q here; name one of %s, or give a vendor id and a part id", name, strings.Join(names, ", "))
 }
-
-func isModel(device string) bool { return strings.HasPrefix(device, "model:") }

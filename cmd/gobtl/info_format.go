@@ -40,18 +40,13 @@ func formatPorts(ports []portInfo) string {
 
 func portTitle(port verbs.Port) string {
 	title := cmp.Or(port.Device, "unnamed adapter")
-	if port.Number > 0 && hasWire(port) {
+	if port.Number > 0 && verbs.IsAdapter(port.VendorID) {
 		title += fmt.Sprintf(" port %d", port.Number)
 	}
-	if isModel(port.Device) {
+	if verbs.IsModel(port.Device) {
 		title += " (a model, not an adapter)"
 	}
 	return title
-}
-
-// hasWire tells adapters and their models from shm and tcp.
-func hasWire(port verbs.Port) bool {
-	return port.VendorID != verbs.VendorSHM && port.VendorID != verbs.VendorTCP
 }
 
 // facts are the labelled lines about a port.
@@ -62,7 +57,7 @@ func (p portInfo) facts() [][2]string {
 		{"vendor_part_id", formatIf(p.hasPart, "%d", port.PartID)},
 		{"entry", formatIf(p.identified(), "%s", formatEntry(p.Settings))},
 	}
-	if hasWire(port) {
+	if verbs.IsAdapter(port.VendorID) {
 		facts = append(facts, [][2]string{
 			{"state", cmp.Or(string(port.State), unknown)},
 			{"transport", cmp.Or(string(port.Transport), unknown)},
@@ -71,7 +66,7 @@ func (p portInfo) facts() [][2]string {
 			{"data rate", formatRate(port)},
 		}...)
 	}
-	if port.NUMANode >= 0 && hasWire(port) {
+	if port.NUMANode >= 0 && verbs.IsAdapter(port.VendorID) {
 		facts = append(facts, [2]string{"NUMA node", fmt.Sprint(port.NUMANode)})
 	}
 	usable := "yes"
@@ -126,7 +121,7 @@ func (p portInfo) MarshalJSON() ([]byte, error) {
 		Host:      p.host,
 		Device:    nullIfZero(port.Device),
 		Port:      nullIfZero(port.Number),
-		Model:     isModel(port.Device),
+		Model:     verbs.IsModel(port.Device),
 		VendorID:  nullUnless(p.hasVendor, port.VendorID),
 		PartID:    nullUnless(p.hasPart, port.PartID),
 		Matched:   p.identified() && p.Settings.Matched,

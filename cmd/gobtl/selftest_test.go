@@ -9,6 +9,7 @@ import (
 
 	"github.com/gobtl/gobtl/internal/launch"
 	"github.com/gobtl/gobtl/internal/selftest"
+	"github.com/gobtl/gobtl/verbs"
 )
 
 // TestMain makes the test binary the command, when a test starts it as a rank.
@@ -48,7 +49,7 @@ func TestSelftestPasses(t *testing.T) {
 		for _, port := range report.Ports {
 			assert.Contains(t, c.devices, port.Port)
 			assert.Equal(t, selftest.OK, port.Verdict)
-			assert.Equal(t, isModel(c.devices), port.Model)
+			assert.Equal(t, verbs.IsModel(c.devices), port.Model)
 			assert.Positive(t, port.Latency)
 			assert.Positive(t, port.Bandwidth)
 		}

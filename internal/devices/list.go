@@ -42,7 +42,7 @@ func parseTerm(text string) (term, error) {
 		return t, fmt.Errorf("nothing can follow %s", name)
 	case name == "tcp":
 		t.family, t.device, t.network = sockets, name, detail
-	case strings.HasPrefix(text, modelPrefix):
+	case verbs.IsModel(text):
 		t.family = models
 	case hasDetail:
 		port, err := strconv.ParseUint(detail, 10, 8)

@@ -3,8 +3,6 @@
 package devices
 
 import (
-	"strings"
-
 	"github.com/rs/zerolog"
 
 	"github.com/gobtl/gobtl/verbs"
@@ -25,15 +23,13 @@ const (
 	families
 )
 
-const modelPrefix = "model:"
-
 func familyOf(port verbs.Port) family {
 	switch {
 	case port.VendorID == verbs.VendorSHM:
 		return sharedMemory
 	case port.VendorID == verbs.VendorTCP:
 		return sockets
-	case strings.HasPrefix(port.Device, modelPrefix):
+	case verbs.IsModel(port.Device):
 		return models
 	}
 	return adapters

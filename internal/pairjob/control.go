@@ -82,12 +82,10 @@ func (c *Control) Only(names ...string) btl.Option {
 }
 
 // IsAdapter reports whether a port is an adapter's, or that of a model of one.
-func IsAdapter(port verbs.Port) bool {
-	return port.VendorID != verbs.VendorSHM && port.VendorID != verbs.VendorTCP
-}
+func IsAdapter(port verbs.Port) bool { return verbs.IsAdapter(port.VendorID) }
 
 // IsModel reports whether a port only stands in for an adapter's.
-func IsModel(port verbs.Port) bool { return strings.HasPrefix(port.Device, "model:") }
+func IsModel(port verbs.Port) bool { return verbs.IsModel(port.Device) }
 
 // Name selects just this port, where a device's name would select all of its ports.
 func Name(port verbs.Port) string {

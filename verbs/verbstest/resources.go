@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,7 +17,7 @@ import (
 )
 
 func testNoAllocation(r *rig) {
-	if strings.HasPrefix(r.a.attrs.Port.Device, "model:") {
+	if verbs.IsModel(r.a.attrs.Port.Device) {
 		r.Skip("a model keeps records of what it checks")
 	}
 	a, b := r.pair()
