@@ -78,13 +78,29 @@ func (o outcome) report(t *testing.T) report.Report {
 	return reports[0]
 }
 
+func (o outcome) assertPasses(t *testing.T, sizes int, device string) {
+	assert.Len(t, o.report(t).Rows, sizes, o.stdout)
+	assert.Equal(t, sizes, strings.Count(o.stdout, " Pass"), o.stdout)
+	assert.Contains(t, o.stdout, "# Device: "+device)
+}
+
 func TestEverySizeValidates(t *testing.T) {
 	for _, line := range []string{"latency", "bw -W 2", "bibw -W 2", "mbw_mr -W 2 -p 2", "multi_lat -f"} {
-		got := start(t, 0, line+" -c -m 0:4194304 -i 1 -x 1")
-		assert.Len(t, got.report(t).Rows, 24, line)
-		assert.Equal(t, 24, strings.Count(got.stdout, " Pass\n"), got.stdout)
-		assert.Contains(t, got.stdout, "# Device: shm")
+		start(t, 0, line+" -c -m 0:4194304 -i 1 -x 1").assertPasses(t, 24, "shm")
 	}
+}
+
+func TestEverySizeValidatesWithoutEagerRDMA(t *testing.T) {
+	for _, line := range []string{"latency", "bw -W 2", "bibw -W 2"} {
+		got := start(t, 0, line+" -c -m 0:4194304 -i 1 -x 1", "GOBTL_USE_EAGER_RDMA=0")
+		got.assertPasses(t, 24, "shm")
+		assert.Contains(t, got.stdout, "use_eager_rdma=0")
+	}
+}
+
+// A window is more memory than this model lets a rank lock.
+func TestLargeMessagesBothWaysValidateOnTheQLogicModel(t *testing.T) {
+	start(t, 0, "bibw -c -m 2097152:2097152 -W 8 -i 1 -x 0", "GOBTL_DEVICES=model:qlogic").assertPasses(t, 1, "model:qlogic")
 }
 
 func TestFailedValidationIsAnError(t *testing.T) {
