@@ -10,8 +10,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gobtl/gobtl/verbs"
 	"github.com/gobtl/gobtl/verbs/ibv/internal/sys"
+	"github.com/gobtl/gobtl/verbs/internal/bell"
 )
 
 const (
@@ -31,7 +34,7 @@ type device struct {
 	pkeyIndex uint16
 	pd        *sys.PD
 	channel   *sys.Channel
-	bell      *bell
+	bell      *bell.Bell     // watches the channel, and is rung for what Poll has beside the completion queues
 	undo      []func() error // what Close does, last first
 
 	// silentDriver is set once the driver has failed to report that a queue pair let go of a shared queue.
@@ -91,10 +94,13 @@ func (d *device) open(port verbs.Port) error {
 		return err
 	}
 	d.undo = append(d.undo, d.channel.Close)
-	if d.bell, err = newBell(d.channel.Descriptor()); err != nil {
+	if err := unix.SetNonblock(d.channel.Descriptor(), true); err != nil {
+		return fmt.Errorf("watch the completion channel: %w", err)
+	}
+	if d.bell, err = bell.New(d.channel.Descriptor()); err != nil {
 		return err
 	}
-	d.undo = append(d.undo, d.bell.close)
+	d.undo = append(d.undo, d.bell.Close)
 	stopWatching, err := d.watchEvents()
 	if err != nil {
 		return err
@@ -155,7 +161,7 @@ func maxMessage(advertised uint32) int {
 
 func (d *device) Attributes() verbs.Attributes { return d.attrs }
 
-func (d *device) Descriptor() int { return d.bell.epoll }
+func (d *device) Descriptor() int { return d.bell.Descriptor() }
 
 // Disarm has nothing to do: a request for notification cannot be taken back.
 func (d *device) Disarm() {}

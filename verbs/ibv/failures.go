@@ -135,5 +135,5 @@ func (d *device) fail(cause error) {
 
 func (d *device) report(tag verbs.QPTag, err error) {
 	d.events = append(d.events, verbs.Completion{QP: tag, Op: verbs.OpEvent, Err: err})
-	d.bell.ring()
+	d.bell.Ring()
 }

@@ -81,14 +81,16 @@ func (d *device) drain(cq *completionQueue) {
 	// This ends: while mu is held, nothing is posted.
 	for n := d.reap(cq, batch[:]); n > 0; n = d.reap(cq, batch[:]) {
 		d.backlog = append(d.backlog, batch[:n]...)
-		d.bell.ring()
+		d.bell.Ring()
 	}
 }
 
 func (d *device) Arm() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.bell.silence()
+	if err := d.bell.Silence(); err != nil {
+		return d.wrap("ask for notification", err)
+	}
 	for range d.cqs { // each has at most one notification waiting
 		handle := d.caller.Notified(d.channel)
 		if handle == nil {

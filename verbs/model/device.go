@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/gobtl/gobtl/verbs"
+	"github.com/gobtl/gobtl/verbs/internal/bell"
 	"github.com/gobtl/gobtl/verbs/shm"
 )
 
@@ -28,7 +29,8 @@ type device struct {
 	attrs  verbs.Attributes
 	wire   verbs.Device  // the shm device underneath
 	starts *verbs.Region // see startOf; nil unless the model scatters
-	alarm  *alarm
+	bell   *bell.Bell    // watches the wire
+	armed  bool
 	close  func() error
 
 	callers    atomic.Int32 // in the data path
@@ -82,7 +84,7 @@ func (d *device) open(config verbs.Config) error {
 	if d.wire, err = shm.Open(ports[0], config); err != nil {
 		return err
 	}
-	if d.alarm, err = newAlarm(d.wire.Descriptor()); err != nil {
+	if d.bell, err = bell.New(d.wire.Descriptor()); err != nil {
 		return err
 	}
 	if d.scatters {
@@ -111,8 +113,8 @@ func (d *device) release() error {
 	if d.starts != nil {
 		errs = append(errs, d.starts.Close())
 	}
-	if d.alarm != nil {
-		errs = append(errs, d.alarm.close())
+	if d.bell != nil {
+		errs = append(errs, d.bell.Close())
 	}
 	if d.wire != nil {
 		errs = append(errs, d.wire.Close())
@@ -140,7 +142,7 @@ func (d *device) enter() {
 
 func (d *device) leave() {
 	if d.overlapped.Load() {
-		d.alarm.ring()
+		d.ring()
 	}
 	d.callers.Add(-1)
 	d.mu.Unlock()

@@ -38,7 +38,7 @@ func (d *device) Poll(out []verbs.Completion) int {
 	}
 	d.polls++
 	for _, q := range d.busy {
-		q.forward(d.alarm.armed)
+		q.forward(d.armed)
 	}
 	for n := d.wire.Poll(out); n > 0; n = d.wire.Poll(out) {
 		for _, c := range out[:n] {
@@ -108,7 +108,7 @@ func (q *queuePair) finish(number int, err error) {
 // complete, which finishes it, or returns false if it has to wait.
 func (q *queuePair) deliver(l *lane, out []verbs.Completion, complete func(*verbs.Completion) bool) (n int) {
 	d := q.device
-	for ; n < len(out) && len(*l) > 0 && (d.alarm.armed || (*l)[0].due <= d.polls); n++ {
+	for ; n < len(out) && len(*l) > 0 && (d.armed || (*l)[0].due <= d.polls); n++ {
 		c := &out[n]
 		*c = (*l)[0].Completion
 		if !complete(c) {

@@ -184,6 +184,6 @@ func (q *queuePair) fail(cause error) error {
 	for q.finished < q.retired+len(q.requests) {
 		q.finish(q.finished, cause)
 	}
-	q.device.alarm.ring()
+	q.device.ring()
 	return cause
 }

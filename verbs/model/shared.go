@@ -45,7 +45,7 @@ func (s *sharedQueue) PostRecv(batch []verbs.Receive) error {
 		return err
 	}
 	if len(s.receives) == 0 && len(d.busy) > 0 {
-		d.alarm.ring() // a message may be waiting for these
+		d.ring() // a message may be waiting for these
 	}
 	s.receives = append(s.receives, batch...)
 	return nil

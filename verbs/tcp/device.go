@@ -53,7 +53,7 @@ func Open(port verbs.Port, config verbs.Config) (verbs.Device, error) {
 		return nil, fmt.Errorf("tcp: open: %w", reach.NameLimit(err))
 	}
 	if err := d.listen(config); err != nil {
-		return nil, errors.Join(fmt.Errorf("tcp: listen: %w", err), d.closePoller())
+		return nil, errors.Join(fmt.Errorf("tcp: listen: %w", err), d.bell.Close())
 	}
 	return d, nil
 }
@@ -110,5 +110,5 @@ func (d *device) Close() error {
 	for _, q := range left {
 		err = errors.Join(err, q.Close())
 	}
-	return errors.Join(err, d.gate.Close(), d.closePoller())
+	return errors.Join(err, d.gate.Close(), d.bell.Close())
 }

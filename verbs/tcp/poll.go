@@ -1,14 +1,13 @@
 package tcp
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/gobtl/gobtl/verbs"
+	"github.com/gobtl/gobtl/verbs/internal/bell"
 )
 
 // A busy socket is hot: it leaves the epoll set, and Poll reads it directly.
@@ -22,10 +21,8 @@ const (
 
 // A poller finds the sockets that have something to do.
 type poller struct {
-	epoll   int
-	bell    int // an eventfd in the set, rung for completions that no socket shows
+	bell    *bell.Bell // watches the cold sockets, and is rung for completions that no socket shows
 	armed   bool
-	rung    bool
 	armings uint64
 	sockets map[int32]*qp // by descriptor
 	hot     []*qp
@@ -44,25 +41,7 @@ type warmth struct {
 
 func (p *poller) openPoller() (err error) {
 	p.sockets = map[int32]*qp{}
-	if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		return err
-	}
-	if p.bell, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
-		return errors.Join(err, unix.Close(p.epoll))
-	}
-	if err := p.control(unix.EPOLL_CTL_ADD, p.bell, unix.EPOLLIN); err != nil {
-		return errors.Join(err, p.closePoller())
-	}
-	return nil
-}
-
-func (p *poller) closePoller() error { return errors.Join(unix.Close(p.bell), unix.Close(p.epoll)) }
-
-func (p *poller) control(op, fd int, events uint32) error {
-	err := unix.EpollCtl(p.epoll, op, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)})
-	if errors.Is(err, unix.ENOSPC) {
-		return fmt.Errorf("watch the socket: %w (raise fs.epoll.max_user_watches)", err)
-	}
+	p.bell, err = bell.New()
 	return err
 }
 
@@ -77,7 +56,7 @@ func (p *poller) setInterest(q *qp, events uint32) error {
 		op = unix.EPOLL_CTL_ADD
 	}
 	q.interest = events
-	return p.control(op, q.fd, events)
+	return p.bell.Control(op, q.fd, events)
 }
 
 func (p *poller) remember(q *qp) error {
@@ -111,16 +90,9 @@ func (p *poller) watch(q *qp) {
 
 func (d *device) complete(c verbs.Completion) {
 	d.completions.Push(c)
-	if d.armed && !d.rung {
-		d.ring()
+	if d.armed {
+		d.bell.Ring()
 	}
-}
-
-func (p *poller) ring() {
-	var one [8]byte
-	binary.NativeEndian.PutUint64(one[:], 1)
-	_, _ = unix.Write(p.bell, one[:]) // fails only when the count overflows
-	p.rung = true
 }
 
 func (d *device) Poll(out []verbs.Completion) int {
@@ -157,7 +129,7 @@ func (d *device) look(mayWarm bool) {
 		}
 		return
 	}
-	for _, event := range ready(d.epoll, d.events[:]) {
+	for _, event := range ready(d.bell.Descriptor(), d.events[:]) {
 		q := d.sockets[event.Fd]
 		if q != nil && q.serve(event.Events&^unix.EPOLLOUT != 0, event.Events&unix.EPOLLOUT != 0) && mayWarm {
 			d.warm(q)
@@ -198,12 +170,8 @@ func (p *poller) cool(i int) {
 func (d *device) Arm() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.rung {
-		var count [8]byte
-		if _, err := unix.Read(d.bell, count[:]); err != nil {
-			return fmt.Errorf("tcp: arm: %w", err)
-		}
-		d.rung = false
+	if err := d.bell.Silence(); err != nil {
+		return fmt.Errorf("tcp: arm: %w", err)
 	}
 	d.armed = true
 	d.armings++
@@ -220,4 +188,4 @@ func (d *device) Disarm() {
 	d.armed = false
 }
 
-func (d *device) Descriptor() int { return d.epoll }
+func (d *device) Descriptor() int { return d.bell.Descriptor() }

@@ -28,7 +28,7 @@ type outcome struct {
 func feed(t *testing.T, stream []byte, piece int) outcome {
 	d := &device{qps: map[qpNumber]*qp{}}
 	require.NoError(t, d.openPoller())
-	defer func() { require.NoError(t, d.closePoller()) }()
+	defer func() { require.NoError(t, d.bell.Close()) }()
 	defer d.stopTimer()
 	e := newEnd(t, d, true)
 	defer e.Close()

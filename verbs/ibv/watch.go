@@ -1,60 +1,12 @@
 package ibv
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
-
-// A bell is one descriptor for two causes of waking: the completion channel,
-// and what Poll has for the caller beside the completion queues. The device's mu guards it.
-type bell struct {
-	epoll, event int
-	rung         bool
-}
-
-func newBell(channel int) (*bell, error) {
-	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("epoll_create1", err)
-	}
-	event, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
-	if err != nil {
-		return nil, errors.Join(os.NewSyscallError("eventfd", err), unix.Close(epoll))
-	}
-	b := &bell{epoll: epoll, event: event}
-	readable := &unix.EpollEvent{Events: unix.EPOLLIN}
-	err = errors.Join(
-		unix.SetNonblock(channel, true),
-		unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, channel, readable),
-		unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, event, readable),
-	)
-	if err != nil {
-		return nil, fmt.Errorf("watch the completion channel: %w", errors.Join(err, b.close()))
-	}
-	return b, nil
-}
-
-func (b *bell) ring() {
-	if !b.rung {
-		count := [8]byte{1}
-		_, err := unix.Write(b.event, count[:])
-		b.rung = err == nil
-	}
-}
-
-func (b *bell) silence() {
-	if b.rung {
-		var count [8]byte
-		_, err := unix.Read(b.event, count[:])
-		b.rung = err != nil
-	}
-}
-
-func (b *bell) close() error { return errors.Join(unix.Close(b.epoll), unix.Close(b.event)) }
 
 // borrow lets the runtime's poller wait on a descriptor that C owns, and makes it non-blocking.
 func borrow(descriptor int, name string) (*os.File, error) {
