@@ -2,6 +2,7 @@ package btl_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 
@@ -111,19 +112,15 @@ func ExampleComm_Alloc() {
 		if err != nil {
 			return err
 		}
-		defer c.Free(buf)
-
 		if c.Rank() == 0 {
 			for i := range buf {
 				buf[i] = float64(i)
 			}
-			return c.Send(ctx, 1, 0, buf)
+			err = c.Send(ctx, 1, 0, buf)
+		} else if _, err = c.Recv(ctx, 0, 0, buf); err == nil {
+			fmt.Println(buf[len(buf)-1])
 		}
-		if _, err := c.Recv(ctx, 0, 0, buf); err != nil {
-			return err
-		}
-		fmt.Println(buf[len(buf)-1])
-		return nil
+		return errors.Join(err, c.Free(buf))
 	})
 	if err != nil {
 		log.Fatal(err)
