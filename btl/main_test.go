@@ -16,6 +16,7 @@ import (
 
 	"github.com/gobtl/gobtl/btl"
 	"github.com/gobtl/gobtl/internal/launch"
+	"github.com/gobtl/gobtl/verbs/model"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -32,10 +33,17 @@ const (
 // A setup is settings as key=value, with spaces between them.
 type setup string
 
-var everyDevice = []setup{
-	"devices=shm", "devices=tcp", "devices=model:qlogic", "devices=model:qlogic-pcie", "devices=model:mlx5",
-	"devices=model:mlx4", "devices=model:mthca", "devices=model:iwarp", "devices=model:tiny",
-}
+var everyDevice = func() []setup {
+	models, err := model.Ports()
+	if err != nil {
+		panic(err)
+	}
+	setups := []setup{"devices=shm", "devices=tcp"}
+	for _, port := range models {
+		setups = append(setups, setup("devices="+port.Device))
+	}
+	return setups
+}()
 
 var everyPath = append([]setup{
 	"devices=shm single_copy=0", "devices=shm use_eager_rdma=0", "devices=shm max_inline_data=0",
