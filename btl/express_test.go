@@ -2,6 +2,7 @@ package btl_test
 
 import (
 	"bytes"
+	"context"
 	"sync"
 	"testing"
 
@@ -30,14 +31,20 @@ func (r rank) takeTurns(send, receive func(round int)) {
 type pacedRank struct {
 	rank
 	baton chan struct{}
+	ended <-chan struct{} // closed when either rank returns or fails
 }
 
 func runPaced(t *testing.T, setups []setup, program func(r pacedRank)) {
-	baton := make(chan struct{})
-	runOn(t, setups, 2, "spin_time=0", func(r rank) {
-		r.meet()
-		program(pacedRank{r, baton})
-	})
+	for _, s := range setups {
+		baton := make(chan struct{})
+		running, end := context.WithCancel(t.Context())
+		runOn(t, []setup{s}, 2, "spin_time=0", func(r rank) {
+			defer end()
+			r.meet()
+			program(pacedRank{r, baton, running.Done()})
+		})
+		end()
+	}
 }
 
 // pause waits for the other rank's pause, without calling the Comm.
@@ -45,6 +52,7 @@ func (r pacedRank) pause() {
 	select {
 	case r.baton <- struct{}{}:
 	case <-r.baton:
+	case <-r.ended:
 	case <-r.ctx.Done():
 		r.NoError(r.ctx.Err())
 	}
