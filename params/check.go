@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gobtl/gobtl/verbs"
 )
 
 // Check reports every problem in a site's files, which it takes to be read in
@@ -69,7 +71,7 @@ func noteOverriddenDefaults(r *report, entries []*entry) {
 			for _, known := range builtIn() {
 				switch {
 				case known.isDefault() || !known.contradicts(a):
-				case slices.ContainsFunc(known.vendors.ids, isAdapter):
+				case slices.ContainsFunc(known.vendors.ids, verbs.IsAdapter):
 					adapters = append(adapters, known.section)
 				default:
 					others = append(others, fmt.Sprintf("[%s] (%s = %#x)", known.section, vendorKey, known.vendors.ids[0]))

@@ -67,7 +67,5 @@ func (s idSet) lists(id uint32) bool {
 	return found
 }
 
-func isAdapter(vendor uint32) bool { return verbs.IsAdapter(vendor) }
-
-func (s idSet) hasVendor(id uint32) bool { return s.all && isAdapter(id) || s.lists(id) }
+func (s idSet) hasVendor(id uint32) bool { return s.all && verbs.IsAdapter(id) || s.lists(id) }
 func (s idSet) hasPart(id uint32) bool   { return s.all || s.lists(id) }

@@ -81,15 +81,9 @@ func (c *Control) Only(names ...string) btl.Option {
 	return btl.WithSetting("devices", strings.Join(slices.Concat(names, c.networks), ","))
 }
 
-// IsAdapter reports whether a port is an adapter's, or that of a model of one.
-func IsAdapter(port verbs.Port) bool { return verbs.IsAdapter(port.VendorID) }
-
-// IsModel reports whether a port only stands in for an adapter's.
-func IsModel(port verbs.Port) bool { return verbs.IsModel(port.Device) }
-
 // Name selects just this port, where a device's name would select all of its ports.
 func Name(port verbs.Port) string {
-	if !IsAdapter(port) || IsModel(port) {
+	if !verbs.IsAdapter(port.VendorID) || verbs.IsModel(port.Device) {
 		return port.Device
 	}
 	return fmt.Sprintf("%s:%d", port.Device, port.Number)

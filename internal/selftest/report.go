@@ -9,7 +9,7 @@ import (
 
 	"github.com/gobtl/gobtl/bench"
 	"github.com/gobtl/gobtl/bench/report"
-	"github.com/gobtl/gobtl/internal/pairjob"
+	"github.com/gobtl/gobtl/verbs"
 )
 
 // A Report is the outcome of a test.
@@ -54,7 +54,7 @@ func newReport(hosts []*host, ports []port, results []result) *Report {
 	r := &Report{Pairs: []PairReport{}}
 	for _, p := range ports {
 		r.Ports = append(r.Ports, PortReport{
-			End: p.end(), Model: pairjob.IsModel(p.Port), DataRate: p.Port.DataRate(), Verdict: p.Verdict, Reason: p.Reason,
+			End: p.end(), Model: verbs.IsModel(p.Port.Device), DataRate: p.Port.DataRate(), Verdict: p.Verdict, Reason: p.Reason,
 		})
 	}
 	crossed := map[int]bool{}
@@ -68,7 +68,7 @@ func newReport(hosts []*host, ports []port, results []result) *Report {
 	for i, p := range r.Ports {
 		if p.Model {
 			r.note("%s is a model of an adapter, not an adapter: its figures say nothing of hardware.", p.Port)
-		} else if pairjob.IsAdapter(ports[i].Port) && p.Pairs > 0 && !crossed[i] {
+		} else if verbs.IsAdapter(ports[i].Port.VendorID) && p.Pairs > 0 && !crossed[i] {
 			r.note("%s had no partner but itself, so its cable is untested.", p.End)
 		}
 	}

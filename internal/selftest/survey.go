@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/gobtl/gobtl/internal/devices"
-	"github.com/gobtl/gobtl/internal/pairjob"
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
 )
@@ -38,7 +37,7 @@ func surveyHost(db *params.Database) (survey, error) {
 	}
 	s := survey{Host: host, Identity: string(boot) + network}
 	for _, candidate := range candidates {
-		if pairjob.IsAdapter(candidate.Port) {
+		if verbs.IsAdapter(candidate.Port.VendorID) {
 			s.Adapters = append(s.Adapters, examine(db, candidate))
 		}
 	}
@@ -47,7 +46,7 @@ func surveyHost(db *params.Database) (survey, error) {
 		s.Problem = err.Error()
 	}
 	for _, choice := range selection.Choices {
-		if !pairjob.IsAdapter(choice.Port) {
+		if !verbs.IsAdapter(choice.Port.VendorID) {
 			s.Software = append(s.Software, choice.Port)
 		}
 	}
@@ -86,10 +85,10 @@ type port struct {
 // fabric is equal for ports that could reach each other.
 func (p port) fabric() fabric {
 	f := fabric{link: p.Port.LinkLayer, transport: p.Port.Transport}
-	if !pairjob.IsAdapter(p.Port) {
+	if !verbs.IsAdapter(p.Port.VendorID) {
 		f.software = p.Port.VendorID
 	}
-	if pairjob.IsModel(p.Port) || p.Port.VendorID == verbs.VendorSHM {
+	if verbs.IsModel(p.Port.Device) || p.Port.VendorID == verbs.VendorSHM {
 		f.within = p.host
 	}
 	return f

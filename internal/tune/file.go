@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gobtl/gobtl/internal/pairjob"
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
 )
@@ -27,10 +26,10 @@ func siteFile(port, far verbs.Port, knobs []knob, found outcome) string {
 		comment("The other end is another kind of device, which was measured with the same changes but has no entry here.")
 	}
 	text.WriteString("\n" + params.EntryHeader(port))
-	if pairjob.IsModel(port) {
+	if verbs.IsModel(port.Device) {
 		comment("This is a model of an adapter, and the next line keeps its values from real ones.")
 		fmt.Fprintf(&text, "device = %s\n", port.Device)
-	} else if pairjob.IsAdapter(port) && port.LinkLayer != "" {
+	} else if verbs.IsAdapter(port.VendorID) && port.LinkLayer != "" {
 		fmt.Fprintf(&text, "link_layer = %s\n", port.LinkLayer)
 	}
 	for _, k := range knobs {

@@ -5,7 +5,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gobtl/gobtl/internal/pairjob"
 	"github.com/gobtl/gobtl/params"
 	"github.com/gobtl/gobtl/verbs"
 )
@@ -38,7 +37,7 @@ func knobsFor(db *params.Database, port verbs.Port) (knobs []knob) {
 	add(keyEagerRDMA, "on", "off")
 	add("eager_limit", "4K", "12K", "32K", "128K")
 	add(keyRingSize, "64K", "256K", "1M", "4M")
-	if !pairjob.IsAdapter(port) {
+	if !verbs.IsAdapter(port.VendorID) {
 		add("max_inline_data", "128", "4K", "256K")
 		return knobs
 	}
