@@ -90,7 +90,7 @@ func thresholds(ctx context.Context, c *btl.Comm) error {
 		}
 	}
 	next, buf, random := make([]int, c.Size()), make([]byte, 1<<20+1), rand.New(rand.NewPCG(7, uint64(c.Rank())))
-	for range len(sends) {
+	for range sends {
 		from, tag := random.IntN(c.Size()), btl.AnyTag
 		if next[from] == len(sizes) || random.IntN(2) == 0 {
 			from = btl.AnySource
