@@ -98,7 +98,7 @@ func TestDecisionsUnderNoise(t *testing.T) {
 func TestSmallLossesThatAddUpFailTheConfirmation(t *testing.T) {
 	s := search{rule: Thorough.rule, knobs: knobsFor(load(t, ""), shm), observer: Observer{func(int, int) {}, func(string) {}}}
 	steps := func(c changes) (n float64) {
-		for key, value := range (changes{"eager_limit": "32K", keyRingSize: "4M"}) {
+		for key, value := range (changes{"eager_limit": "128K", keyRingSize: "4M"}) {
 			if c[key] == value {
 				n++
 			}
