@@ -101,6 +101,7 @@ func TestOnlyABusyPeerGetsTheRing(t *testing.T) {
 }
 
 func TestASliceSentOftenIsRegisteredOnce(t *testing.T) {
+	needSingleCopy(t) // by which a model writes to registered memory
 	runOn(t, []setup{"devices=model:mlx5", "devices=model:qlogic"}, 2, "eager_limit=8K rdma_pipeline_frag_size=1M", func(r rank) {
 		buf := make([]byte, 32<<10)
 		for range 1000 {

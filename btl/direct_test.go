@@ -1,7 +1,11 @@
 package btl_test
 
 import (
+	"errors"
+	"os"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gobtl/gobtl/btl"
 )
@@ -28,7 +32,15 @@ func (r rank) sendBurst(messages ...[]byte) (announced int) {
 	return r.Stats()[0].Sent.Rendezvous - before
 }
 
+// needSingleCopy skips a test where the system call is missing, as under qemu-user.
+func needSingleCopy(t *testing.T) {
+	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); errors.Is(err, unix.ENOSYS) {
+		t.Skip("there is no process_vm_readv here")
+	}
+}
+
 func TestBurstsFrom16KiBAreCopiedOnce(t *testing.T) {
+	needSingleCopy(t)
 	runOn(t, []setup{"devices=shm"}, 2, roomForEager, func(r rank) {
 		announced := map[int]int{}
 		// A poll in the background ends a burst, so one try might have none.

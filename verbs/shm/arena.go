@@ -102,10 +102,21 @@ func (a *arena) bytes(e extent) []byte {
 	return a.chunks.get(index)[e.start-base : e.end-base : e.end-base]
 }
 
-// punch gives an extent's pages back to the kernel.
+// punch gives an extent's pages back to the kernel, which zeroes them. Advice
+// would do, but an emulator may ignore it, so that serves only once the file is
+// closed, when nothing is allocated again.
 func (a *arena) punch(e extent) {
-	if b := a.bytes(e); unix.Madvise(b, unix.MADV_REMOVE) != nil {
-		clear(b) // the program has locked them
+	file, err := a.file.SyscallConn()
+	var refusal error
+	if err == nil {
+		err = file.Control(func(fd uintptr) {
+			refusal = unix.Fallocate(int(fd), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(e.start), int64(e.end-e.start))
+		})
+	}
+	if err != nil {
+		_ = unix.Madvise(a.bytes(e), unix.MADV_REMOVE)
+	} else if refusal != nil {
+		clear(a.bytes(e))
 	}
 }
 
